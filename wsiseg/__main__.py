@@ -1,0 +1,3 @@
+from wsiseg.cli.main import main
+
+main()

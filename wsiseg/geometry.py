@@ -1,0 +1,150 @@
+"""Rectangles on pixel grids, and the grids themselves."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Colour = tuple[int, int, int]
+# Left, top, right and bottom on the upright slide.
+BoxUm = tuple[float, float, float, float]
+UM2_PER_MM2 = 1e6
+
+
+@dataclass(frozen=True, order=True)
+class Region:
+    """A rectangle in the pixels of one grid. It may reach outside the grid."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @classmethod
+    def between(cls, left: int, top: int, right: int, bottom: int) -> "Region":
+        return cls(left, top, max(0, right - left), max(0, bottom - top))
+
+    @property
+    def right(self) -> int:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> int:
+        return self.y + self.height
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.y, self.bottom), slice(self.x, self.right)
+
+    def within(self, outer: "Region") -> tuple[slice, slice]:
+        """Where this region lies in an array that holds `outer`."""
+        return Region(self.x - outer.x, self.y - outer.y, self.width, self.height).slices
+
+    def __and__(self, other: "Region") -> "Region":
+        left, top = max(self.x, other.x), max(self.y, other.y)
+        right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
+        return Region.between(left, top, right, bottom)
+
+    def grown(self, margin: int) -> "Region":
+        x, y = self.x - margin, self.y - margin
+        return Region.between(x, y, self.right + margin, self.bottom + margin)
+
+    def scaled(self, factor: float) -> "Region":
+        """The smallest region that covers this one on a grid `factor` times as fine."""
+        left, top = math.floor(self.x * factor), math.floor(self.y * factor)
+        right, bottom = math.ceil(self.right * factor), math.ceil(self.bottom * factor)
+        return Region.between(left, top, right, bottom)
+
+    def coarser(self, step: int) -> "Region":
+        """The smallest region that covers this one on a grid of `step` times larger pixels."""
+        return Region.between(
+            self.x // step, self.y // step, -(-self.right // step), -(-self.bottom // step)
+        )
+
+    def tiles(self, width: int, height: int | None = None) -> Iterator["Region"]:
+        """The whole tiles that this region touches, row by row, on a grid anchored at 0."""
+        height = height or width
+        if self.area:
+            for y in range(self.y // height * height, self.bottom, height):
+                for x in range(self.x // width * width, self.right, width):
+                    yield Region(x, y, width, height)
+
+    def split(self, width: int, height: int | None = None) -> Iterator["Region"]:
+        """This region, cut along the same grid."""
+        return (tile & self for tile in self.tiles(width, height))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Square pixels of `mpp` micrometres, from the slide's top left corner over all its canvas."""
+
+    width_um: float
+    height_um: float
+    mpp: float
+
+    @property
+    def region(self) -> Region:
+        # The allowance keeps rounding error from adding a row or column.
+        width, height = (math.ceil(um / self.mpp - 1e-6) for um in (self.width_um, self.height_um))
+        return Region(0, 0, max(1, width), max(1, height))
+
+    def at(self, mpp: float) -> "Grid":
+        return Grid(self.width_um, self.height_um, mpp)
+
+    def area_mm2(self, mask: Array, region: Region) -> float:
+        """The area of a mask over `region`. The last row and column count for their part inside."""
+        rows = (self.height_um / self.mpp - np.arange(region.y, region.bottom)).clip(0, 1)
+        last_column = min(1.0, self.width_um / self.mpp - (region.right - 1))
+        pixels = np.count_nonzero(mask) - (1 - last_column) * (mask[:, -1] @ rows)
+        pixels -= (1 - rows[-1]) * np.count_nonzero(mask[-1])
+        return float(pixels * self.mpp**2 / UM2_PER_MM2)
+
+    def covering(self, box: BoxUm) -> Region:
+        """The pixels that a rectangle in micrometres touches."""
+        left, top, right, bottom = (round(edge / self.mpp, 6) for edge in box)
+        return Region.between(
+            math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
+        )
+
+    def mask_of(self, boxes: Iterable[BoxUm], region: Region) -> Array:
+        mask = np.zeros(region.shape, bool)
+        for box in boxes:
+            if (shared := self.covering(box) & region).area:
+                mask[shared.within(region)] = True
+        return mask
+
+    def sample(self, region: Region, source: "Grid", read: Callable[[Region], Array]) -> Array:
+        """The nearest pixels of another grid, over `region` of this one. Arrays end in (y, x)."""
+        if source.mpp == self.mpp and region & self.region == region:
+            return read(region)
+        scale, limit = self.mpp / source.mpp, source.region
+        rows = (
+            ((np.arange(region.y, region.bottom) + 0.5) * scale)
+            .astype(int)
+            .clip(0, limit.height - 1)
+        )
+        columns = (
+            ((np.arange(region.x, region.right) + 0.5) * scale).astype(int).clip(0, limit.width - 1)
+        )
+        left, top = int(columns[0]), int(rows[0])
+        stored = read(Region.between(left, top, int(columns[-1]) + 1, int(rows[-1]) + 1))
+        return stored.take(columns - left, axis=-1).take(rows - top, axis=-2)
+
+
+def paste(target: Array, target_region: Region, source: Array, source_region: Region) -> None:
+    """Copy what the two regions share, between arrays whose first axes are (y, x)."""
+    shared = target_region & source_region
+    if shared.area:
+        target[shared.within(target_region)] = source[shared.within(source_region)]

@@ -1,0 +1,33 @@
+"""What a layer is: the word that methods and stored results share."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from wsiseg.geometry import Colour
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers and stand out on H&E.
+TUMOUR_COLOUR: Colour = (240, 228, 66)
+OTHER_COLOURS: tuple[Colour, ...] = ((0, 158, 115), (86, 180, 233), (213, 94, 0), (0, 114, 178))
+
+LayerKind = Literal["labels", "objects", "probabilities"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Labels are (y, x) uint8, objects (y, x) uint64 ids, probabilities (class, y, x) uint8."""
+
+    name: str
+    kind: LayerKind
+    classes: tuple[str, ...]
+    colours: tuple[Colour, ...]
+    # One pixel of this layer spans so many of its method's pixels. It divides 64.
+    step: int = 1
+
+
+def class_colours(classes: tuple[str, ...], tumour: tuple[str, ...] = ()) -> tuple[Colour, ...]:
+    """Black for label 0, one colour for tumour in every model, and the others in turn."""
+    others = [name for name in classes[1:] if name not in tumour]
+    return (0, 0, 0), *(
+        TUMOUR_COLOUR if name in tumour else OTHER_COLOURS[others.index(name) % len(OTHER_COLOURS)]
+        for name in classes[1:]
+    )
