@@ -1,0 +1,74 @@
+"""A mask that a user made for a slide: any picture of its whole canvas, not zero where it counts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from wsiseg.errors import UsageError, one_line
+from wsiseg.geometry import Array, Grid, Region
+from wsiseg.slides.frame import Frame
+from wsiseg.slides.source import MAX_DECODED_AT_ONCE_PX
+
+# Halfway, for masks whose edges were smoothed or saved as JPEG.
+LEAST_GREY = 128
+
+
+@dataclass(frozen=True)
+class Mask:
+    inside: Array
+
+    def sample(self, grid: Grid, region: Region) -> Array:
+        height, width = self.inside.shape
+        rows = (np.arange(region.y, region.bottom) + 0.5) * (grid.mpp * height / grid.height_um)
+        columns = (np.arange(region.x, region.right) + 0.5) * (grid.mpp * width / grid.width_um)
+        return self.inside[
+            np.ix_(rows.astype(int).clip(0, height - 1), columns.astype(int).clip(0, width - 1))
+        ]
+
+
+def read_mask(path: Path, frame: Frame) -> Mask:
+    try:
+        inside = (
+            _read_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _read_picture(path)
+        )
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"{path} is neither GeoJSON nor a mask image ({one_line(error)})"
+        ) from error
+    height, width = inside.shape
+    if abs(width * frame.height_px / frame.width_px - height) > max(2, 0.01 * height):
+        raise UsageError(
+            f"{path} is {width} x {height} px, not the shape of the slide's "
+            f"{frame.width_px} x {frame.height_px}; a mask must cover the whole slide"
+        )
+    return Mask(inside)
+
+
+def _read_tiff(path: Path) -> Array:
+    with tifffile.TiffFile(path) as file:
+        for level in file.series[0].levels:
+            if level.keyframe.imagewidth * level.keyframe.imagelength <= MAX_DECODED_AT_ONCE_PX:
+                values = level.asarray()
+                if "S" in level.axes:
+                    values = np.moveaxis(values, level.axes.index("S"), 0)[:3].max(axis=0)
+                return np.asarray(values != 0)
+    raise _too_large(path)
+
+
+def _read_picture(path: Path) -> Array:
+    with Image.open(path) as image:
+        if image.width * image.height > MAX_DECODED_AT_ONCE_PX:
+            raise _too_large(path)
+        if image.format == "JPEG":
+            return np.asarray(image.convert("L")) >= LEAST_GREY
+        if len(image.getbands()) == 1:
+            return np.asarray(np.asarray(image) != 0)
+        rgba = np.asarray(image.convert("RGBA"))
+        return np.asarray(rgba[..., :3].any(axis=2) & (rgba[..., 3] > 0))
+
+
+def _too_large(path: Path) -> UsageError:
+    return UsageError(f"{path}: a mask has at most {MAX_DECODED_AT_ONCE_PX:,} px; save it smaller")

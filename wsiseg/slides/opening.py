@@ -1,0 +1,113 @@
+"""Chooses the reader for a file, and says plainly why when there is none."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import openslide
+import tifffile
+
+from wsiseg.errors import SlideError, one_line
+from wsiseg.slides.companions import is_dicom, is_zarr
+from wsiseg.slides.picture import PictureSource
+from wsiseg.slides.pixel_size import choose_pixel_size, doubt_about
+from wsiseg.slides.slide import Slide
+from wsiseg.slides.source import Header, Source, check_size
+from wsiseg.slides.tiff import TiffSource, check_complete
+from wsiseg.slides.vendor import VendorSource
+
+TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+PICTURE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM")
+# What tifffile logs about a damaged file is raised here as one clear error.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
+    """Open a slide or picture. `mpp` states its own pixel size, in place of the file's."""
+    try:
+        return open_at(Path(path), mpp, None)
+    except SlideError as error:
+        raise SlideError(f"{path}: {error}") from error
+
+
+def open_at(path: Path, stated_mpp: float | None, fallback_mpp: float | None) -> Slide:
+    """As `open_slide`, for callers that name the slide themselves."""
+    source = open_source(path)
+    try:
+        return Slide(path, source, *choose_pixel_size(source.header, stated_mpp, fallback_mpp))
+    except SlideError:
+        source.close()
+        raise
+
+
+def open_source(path: Path) -> Source:
+    try:
+        source = _reader_for(path)
+    except SlideError:
+        raise
+    except PermissionError as error:
+        raise SlideError("permission to read it is denied") from error
+    except Exception as error:  # Parsers of damaged headers fail in every way.
+        raise SlideError(f"the file is truncated or damaged ({one_line(error)})") from error
+    for level in source.header.levels:
+        check_size(level)
+    return source
+
+
+def _reader_for(path: Path) -> Source:
+    if is_zarr(path):
+        from wsiseg.slides.zarr_image import ZarrSource
+
+        return ZarrSource(path)
+    if not path.exists():
+        raise SlideError("no such file")
+    if not path.is_file():
+        raise SlideError("it is not a regular file")
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if not magic and path.suffix.lower() != ".mrxs":
+        raise SlideError("the file is empty")
+    vendor = openslide.OpenSlide.detect_format(path)
+    if magic in TIFF_MAGIC and vendor != "dicom":
+        return _tiff_reader(path, vendor)
+    if vendor:
+        return VendorSource(path)
+    # An MRXS file is itself a JPEG preview, which must never pass for the slide.
+    if path.suffix.lower() == ".mrxs":
+        raise SlideError(f"its data folder, {path.stem}/ with Slidedat.ini, is not beside it")
+    if magic.startswith(PICTURE_MAGIC):
+        return PictureSource(path)
+    if is_dicom(path):
+        raise SlideError("it is DICOM, but damaged or not a whole-slide microscopy image")
+    raise SlideError("it is not an image in any format that wsiseg reads")
+
+
+def _tiff_reader(path: Path, vendor: str | None) -> Source:
+    with tifffile.TiffFile(path) as file:
+        if not file.pages:
+            raise SlideError("the file is truncated: it ends before its first image")
+        # Only OpenSlide converts the YCbCr of these tiles whether or not they are subsampled.
+        is_ycbcr = file.pages.first.compression == tifffile.COMPRESSION.APERIO_JP2000_YCBC
+        ours = vendor is None or (vendor in ("aperio", "generic-tiff") and not is_ycbcr)
+        if not ours:
+            check_complete(file)
+    return TiffSource(path) if ours else VendorSource(path)
+
+
+@dataclass(frozen=True)
+class SlideInfo:
+    """What `wsiseg info` prints. `problem` says why the pixel size cannot be used, if so."""
+
+    path: Path
+    header: Header
+    problem: str | None
+
+
+def info(path: str | Path) -> SlideInfo:
+    """Describe a slide from its header, whether or not its pixel size can be believed."""
+    try:
+        source = open_source(Path(path))
+    except SlideError as error:
+        raise SlideError(f"{path}: {error}") from error
+    source.close()
+    return SlideInfo(Path(path), source.header, doubt_about(source.header))

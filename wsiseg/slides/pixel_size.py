@@ -1,0 +1,65 @@
+"""Decides which pixel size to believe. Every area rests on it, so it is never guessed."""
+
+import math
+from collections.abc import Sequence
+
+from wsiseg.errors import SlideError
+from wsiseg.slides.source import Header
+
+PLAUSIBLE_MPP = (0.08, 40.0)
+# What a user may state: wider, for thumbnails and unusual optics.
+STATED_MPP = (0.01, 1000.0)
+# Objective power times µm/px is about 10 on every scanner, so a figure off by ten stands out.
+PLAUSIBLE_POWER_TIMES_MPP = (3.5, 45.0)
+PRINT_DPI = (720, 800, 1000, 1200, 1440, 1600, 2400, 3200, 4800)
+UM_PER_UNIT = {
+    **dict.fromkeys(["nm", "nanometer"], 1e-3),
+    **dict.fromkeys(["µm", "μm", "\\u00B5m", "um", "micron", "micrometer"], 1.0),
+    **dict.fromkeys(["mm", "millimeter"], 1e3),
+    **dict.fromkeys(["cm", "centimeter"], 1e4),
+    **dict.fromkeys(["m", "meter"], 1e6),
+    **dict.fromkeys(["in", "inch"], 25_400.0),
+}
+
+
+def micrometres(sizes: Sequence[float], units: Sequence[str]) -> tuple[float, float] | None:
+    """An (x, y) pair of lengths in µm, or None if their unit is no length."""
+    if not all(unit in UM_PER_UNIT for unit in units):
+        return None
+    return sizes[0] * UM_PER_UNIT[units[0]], sizes[1] * UM_PER_UNIT[units[1]]
+
+
+def doubt_about(header: Header) -> str | None:
+    """Why the file's pixel size cannot be used, if it cannot."""
+    if header.mpp is None:
+        return "the file states no pixel size"
+    x, y = header.mpp
+    size = f"{x:.5g}" if x == y else f"{x:.5g} x {y:.5g}"
+    found = f"the file's pixel size, {size} µm/px ({header.mpp_source}), is implausible"
+    low, high = PLAUSIBLE_MPP
+    if not (low <= x <= high and low <= y <= high):
+        return f"{found}: slides have {low:g} to {high:g}"
+    if not 1 / 3 <= x / y <= 3:
+        return f"{found}: pixels are not that far from square"
+    if any(math.isclose(UM_PER_UNIT["inch"] / x, dpi, rel_tol=1e-4) for dpi in PRINT_DPI):
+        return f"{found}: it is a print resolution"
+    low, high = PLAUSIBLE_POWER_TIMES_MPP
+    if header.magnification and not low <= header.magnification * x <= high:
+        return f"{found} for its {header.magnification:g}x objective"
+    return None
+
+
+def choose_pixel_size(
+    header: Header, stated: float | None, fallback: float | None
+) -> tuple[tuple[float, float], str]:
+    """The (x, y) µm/px and where it came from. `fallback` only replaces a doubtful figure."""
+    doubt = doubt_about(header)
+    if stated is None and doubt:
+        stated = fallback
+    if stated is not None:
+        if not STATED_MPP[0] <= stated <= STATED_MPP[1]:
+            raise SlideError(f"{stated:g} µm/px is outside {STATED_MPP[0]} to {STATED_MPP[1]:g}")
+        return (stated, stated), "stated by the user"
+    if doubt or header.mpp is None:
+        raise SlideError(f"{doubt}; give the true µm/px with --mpp")
+    return header.mpp, header.mpp_source
