@@ -1,0 +1,50 @@
+"""Writing files so that a crash or power cut leaves the old one or the new one, whole."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wsiseg.errors import UsageError
+
+
+def flush_to_disk(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    scratch = path.with_name(f".{path.name}.partial")
+    scratch.write_bytes(
+        content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    )
+    flush_to_disk(scratch)
+    scratch.replace(path)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(out: Path) -> Iterator[None]:
+    """Lock an output folder. The system drops the lock when its holder dies, however it dies."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(out / ".lock", blocking=False).acquire()
+    except Timeout as error:
+        raise UsageError(f"another wsiseg run is writing to {out}; wait for it to end") from error
+    except OSError as error:
+        raise UsageError(f"cannot write to {out}: {error.strerror}") from error
+    with lock:
+        yield

@@ -1,0 +1,147 @@
+"""One layer on disk: a sharded OME-Zarr 0.5 pyramid in which every file has one writer.
+
+On the finer levels a shard is exactly one block, shrunk with the level, so each task writes its
+own. The coarse levels, where that would make tiny files, are built when all blocks are done.
+"""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+import zarr
+from zarr.codecs import ZstdCodec
+
+from wsiseg.geometry import Array, Grid, Region
+from wsiseg.layers import Layer
+from wsiseg.results.files import flush_to_disk
+from wsiseg.results.ome import layer_metadata
+
+TOP_LEVEL_PX = 512
+CHUNK_PX = 512
+SMALLEST_BLOCK_SHARD_PX = 512
+COARSE_SHARD_PX = 2048
+
+
+def level_grids(grid: Grid) -> list[Grid]:
+    grids = [grid]
+    while max(grids[-1].region.shape) > TOP_LEVEL_PX:
+        grids.append(grid.at(grids[-1].mpp * 2))
+    return grids
+
+
+def halve(data: Array, level: int) -> Array:
+    """`data` as it is on `level`, the next coarser. Labels are picked and never averaged."""
+    padding = [(0, 0)] * (data.ndim - 2) + [(0, side % 2) for side in data.shape[-2:]]
+    data = np.pad(data, padding, mode="edge") if any(after for _, after in padding) else data
+    if data.ndim == 2:
+        # Always taking the first of two pixels would drift towards the corner.
+        return np.ascontiguousarray(data[level % 2 :: 2, level % 2 :: 2])
+    return np.stack(
+        [cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for plane in data]
+    )
+
+
+class Pyramid:
+    _mode: Literal["r", "r+"] = "r"
+
+    def __init__(self, path: Path, grid: Grid) -> None:
+        self.path, self.grid = path, grid
+        self.grids = level_grids(grid)
+        self._arrays: dict[int, zarr.Array[Any]] = {}
+
+    def array(self, level: int = 0) -> "zarr.Array[Any]":
+        if level not in self._arrays:
+            self._arrays[level] = zarr.open_array(
+                self.path / str(level), mode=self._mode, zarr_format=3
+            )
+        return self._arrays[level]
+
+    def read(self, region: Region, level: int = 0) -> Array:
+        return np.asarray(self.array(level)[(..., *region.slices)])
+
+    def sample(self, grid: Grid, region: Region, level: int | None = None) -> Array:
+        """The nearest pixels over a region of any grid, by default from the best level for it."""
+        if level is None:
+            level = max([0, *(n for n, own in enumerate(self.grids) if own.mpp <= grid.mpp * 1.01)])
+        return grid.sample(region, self.grids[level], lambda part: self.read(part, level))
+
+    def tiles(self, size_px: int) -> Iterator[Region]:
+        """The tiles of the finest level that hold anything, row by row."""
+        shard_px = _shard_px(self.array())
+        for tile in self.grid.region.split(size_px):
+            if any(self._shard_file(0, shard).exists() for shard in tile.tiles(shard_px)):
+                yield tile
+
+    def _shard_file(self, level: int, region: Region) -> Path:
+        array = self.array(level)
+        index = (
+            *[0] * (array.ndim - 2),
+            region.y // _shard_px(array),
+            region.x // _shard_px(array),
+        )
+        return self.path / str(level) / array.metadata.encode_chunk_key(index)
+
+
+class PyramidWriter(Pyramid):
+    """`block_px` is the side of a block in this layer's own pixels."""
+
+    _mode = "r+"
+
+    def __init__(self, path: Path, grid: Grid, block_px: int) -> None:
+        super().__init__(path, grid)
+        self._block_shards = [block_px]
+        while (
+            self._block_shards[-1] % 2 == 0
+            and self._block_shards[-1] >= 2 * SMALLEST_BLOCK_SHARD_PX
+        ):
+            self._block_shards.append(self._block_shards[-1] // 2)
+        del self._block_shards[len(self.grids) :]
+
+    def create(self, layer: Layer) -> None:
+        metadata = layer_metadata(layer, [grid.mpp for grid in self.grids])
+        zarr.create_group(self.path, attributes={"ome": metadata}, overwrite=True)
+        channels = (len(layer.classes),) if layer.kind == "probabilities" else ()
+        for level, grid in enumerate(self.grids):
+            shard = (
+                self._block_shards[level] if level < len(self._block_shards) else COARSE_SHARD_PX
+            )
+            chunk = math.gcd(shard, CHUNK_PX)
+            zarr.create_array(
+                self.path / str(level),
+                shape=(*channels, *grid.region.shape),
+                dtype="uint64" if layer.kind == "objects" else "uint8",
+                chunks=(*[1] * len(channels), chunk, chunk),
+                shards=(*channels, shard, shard),
+                compressors=ZstdCodec(level=1),
+                fill_value=0,
+                dimension_names=[*"c" * len(channels), "y", "x"],
+            )
+        flush_to_disk(*self.path.rglob("*"), self.path)
+
+    def write_block(self, region: Region, data: Array) -> None:
+        for level in range(len(self._block_shards)):
+            if level:
+                region, data = region.coarser(2), halve(data, level)
+            self._write_shard(level, region, data)
+
+    def build_coarse_levels(self) -> None:
+        for level in range(len(self._block_shards), len(self.grids)):
+            for shard in self.grids[level].region.split(COARSE_SHARD_PX):
+                finer = self.read(shard.scaled(2) & self.grids[level - 1].region, level - 1)
+                self._write_shard(level, shard, halve(finer, level))
+
+    def _write_shard(self, level: int, region: Region, data: Array) -> None:
+        array = self.array(level)
+        file = self._shard_file(level, region)
+        # Zarr would try to merge with whatever an interrupted attempt left there.
+        file.unlink(missing_ok=True)
+        if data.any():
+            array[(..., *region.slices)] = data
+            flush_to_disk(file, file.parent)
+
+
+def _shard_px(array: "zarr.Array[Any]") -> int:
+    return (array.shards or array.chunks)[-1]

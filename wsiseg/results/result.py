@@ -1,0 +1,111 @@
+"""One slide's stored result, opened for reading."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wsiseg.errors import SlideError, UsageError
+from wsiseg.records import suggestion
+from wsiseg.results.pyramid import Pyramid
+from wsiseg.results.summary import Doubt, Lesion, Summary, read_summary, result_folders
+from wsiseg.slides.frame import Frame
+from wsiseg.slides.identity import content_hash
+from wsiseg.slides.opening import open_source
+from wsiseg.slides.slide import Slide
+
+if TYPE_CHECKING:
+    import dask.array
+    import pandas
+
+OVERVIEW_FILE = "overview.jpg"
+REGIONS_FILE = "regions.geojson"
+
+
+class Result:
+    """`staged` holds the files that a run has made and not yet moved into `folder`."""
+
+    def __init__(self, folder: Path, summary: Summary, staged: Mapping[str, Path] | None = None):
+        self.folder, self.summary = folder, summary
+        self._staged = staged or {}
+        self._pyramids: dict[str, Pyramid] = {}
+
+    @property
+    def frame(self) -> Frame:
+        return self.summary.source.frame
+
+    def file(self, name: str) -> Path:
+        return self._staged.get(name, self.folder / name)
+
+    def pyramid(self, name: str) -> Pyramid:
+        if name not in self._pyramids:
+            if name not in self.summary.layers:
+                hint = suggestion(name, list(self.summary.layers))
+                raise UsageError(f"{self.folder} has no layer '{name}'; {hint}")
+            layer = self.summary.layers[name]
+            if not (self.file(layer.path) / "0" / "zarr.json").is_file():
+                raise UsageError(f"{self.folder / layer.path} is missing; run `segment` again")
+            self._pyramids[name] = Pyramid(self.file(layer.path), self.frame.grid(layer.mpp))
+        return self._pyramids[name]
+
+    def layer(self, name: str, level: int = 0) -> "dask.array.Array":
+        """A layer as a dask array. Each level has pixels twice as large as the one before."""
+        import dask.array
+
+        pyramid = self.pyramid(name)
+        if not 0 <= level < len(pyramid.grids):
+            raise UsageError(f"'{name}' has levels 0 to {len(pyramid.grids) - 1}, not {level}")
+        array = pyramid.array(level)
+        lazy: dask.array.Array = dask.array.from_zarr(array, chunks=array.shards)  # type: ignore[no-untyped-call]
+        return lazy
+
+    @property
+    def layers(self) -> dict[str, "dask.array.Array"]:
+        return {name: self.layer(name) for name in self.summary.layers}
+
+    @property
+    def tables(self) -> dict[str, "pandas.DataFrame"]:
+        """`lesions` and `doubts`, each with a `model` column, and the slide's rows as `figures`."""
+        import pandas
+
+        from wsiseg.results.rows import slide_rows
+
+        tables = {"figures": pandas.DataFrame(slide_rows(self.summary))}
+        for name, record in [("lesions", Lesion), ("doubts", Doubt)]:
+            rows = [
+                {"model": model, **row.model_dump()}
+                for model, figures in self.summary.models.items()
+                for row in getattr(figures, name)
+            ]
+            tables[name] = pandas.DataFrame(rows, columns=["model", *record.model_fields])
+        return tables
+
+    def open_slide(self) -> Slide:
+        """The slide that this was made from, at the pixel size that was used."""
+        recorded, frame = self.summary.source, self.frame
+        try:
+            source = open_source(Path(recorded.path))
+        except SlideError as error:
+            raise SlideError(f"{recorded.path}: {error}") from error
+        if content_hash(source.header.files) != recorded.content_hash:
+            source.close()
+            raise SlideError(
+                f"{recorded.path} is no longer the slide that {self.folder} was made from"
+            )
+        return Slide(Path(recorded.path), source, frame.stored_mpp, recorded.mpp_source)
+
+
+def open_result(path: str | Path) -> Result:
+    """Open a slide's folder, or an output folder that holds one slide."""
+    folders = result_folders(Path(path)) or [Path(path)]
+    if len(folders) > 1:
+        raise UsageError(f"{path} holds {len(folders)} slides; open one, such as {folders[0]}")
+    folder = folders[0].resolve()
+    return Result(folder, read_summary(folder))
+
+
+def open_results(path: str | Path) -> list[Result]:
+    """A slide's folder, or every slide in an output folder."""
+    folders = result_folders(Path(path))
+    if not folders:
+        raise UsageError(f"{path} holds no finished result")
+    return [open_result(folder) for folder in folders]

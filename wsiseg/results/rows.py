@@ -1,0 +1,85 @@
+"""A summary as rows of `slides.csv`, and the rows of `cases.csv` that they add up to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from wsiseg.results.summary import FORMAT_VERSION, Row, Summary
+
+RANGED = (
+    "tumour_mm2",
+    "whole_tumour_mm2",
+    "tumour_burden",
+    "tumour_share",
+    "lesion_count",
+    "longest_diameter_mm",
+)
+SLIDE_COLUMNS = (
+    "slide",
+    *Row.model_fields,
+    *(f"{name}_{end}" for name in RANGED for end in ("min", "max")),
+    *("case", "mpp", "path", "format_version"),
+)
+SUMMED = ("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count")
+CASE_COLUMNS = (
+    *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED),
+    *("tumour_burden", "tumour_share", "longest_diameter_mm", "format_version"),
+)
+Rows = list[dict[str, Any]]
+
+
+def slide_rows(summary: Summary) -> Rows:
+    """One row for each model, or a single row where there is none."""
+    source, rows = summary.provenance.source, []
+    for figures in summary.models.values() or [summary]:
+        row = dict.fromkeys(SLIDE_COLUMNS) | {
+            name: getattr(figures, name) for name in Row.model_fields
+        }
+        for name, (low, high) in figures.ranges.items():
+            row |= {f"{name}_min": low, f"{name}_max": high}
+        if source:
+            row |= {"mpp": source.frame.mpp, "path": source.path}
+        rows.append(
+            row | {"slide": summary.slide, "case": summary.case, "format_version": FORMAT_VERSION}
+        )
+    return rows
+
+
+def case_rows(rows: Iterable[dict[str, Any]]) -> Rows:
+    """Areas are summed before any ratio is taken, so a large slide counts for more."""
+    cases = defaultdict(list)
+    for row in rows:
+        if row["case"]:
+            cases[row["case"]].append(row)
+    return [
+        _case_row(case, model, slides)
+        for case, slides in sorted(cases.items())
+        for model in list(dict.fromkeys(row["model"] for row in slides if row["model"])) or [None]
+    ]
+
+
+def _case_row(case: str, model: str | None, rows: Rows) -> dict[str, Any]:
+    slides = {row["slide"] for row in rows}
+    own = [row for row in rows if row["model"] == model and row["tissue_mm2"] is not None]
+    assessed = [row for row in own if row["tumour_mm2"] is not None]
+    totals = dict.fromkeys(CASE_COLUMNS) | {"case": case, "model": model, "slides": len(slides)}
+    for name in SUMMED:
+        values = [row[name] for row in own if row[name] is not None]
+        totals[name] = sum(values) if values else None
+    if assessed:
+        # All the tissue of a slide without figures is unassessed, not only its unfamiliar part.
+        assessed_mm2 = sum(row["tissue_mm2"] - row["unassessed_mm2"] for row in assessed)
+        totals["unassessed_mm2"] = max(0.0, totals["tissue_mm2"] - assessed_mm2)
+        totals["tumour_share"] = totals["tumour_mm2"] / assessed_mm2 if assessed_mm2 else None
+    if totals["lesion_count"] and totals["whole_tumour_mm2"]:
+        totals["tumour_burden"] = totals["tumour_mm2"] / totals["whole_tumour_mm2"]
+        totals["longest_diameter_mm"] = max(row["longest_diameter_mm"] or 0 for row in assessed)
+    statuses = {row["status"] for row in rows if row["model"] in (model, None)}
+    lacking = sorted(slides - {row["slide"] for row in own if row["status"] == "done"})
+    status = "partial" if lacking else "done"
+    return totals | {
+        "status": statuses.pop() if len(statuses) == 1 and "done" not in statuses else status,
+        "reason": f"not fully assessed: {', '.join(lacking)}" if lacking else "",
+        "slides_assessed": len(assessed),
+        "format_version": FORMAT_VERSION,
+    }

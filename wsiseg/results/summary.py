@@ -1,0 +1,160 @@
+"""The fields of `summary.json`. docs/results.md gives their meanings."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from wsiseg.errors import UsageError, one_line
+from wsiseg.geometry import BoxUm, Colour
+from wsiseg.layers import LayerKind
+from wsiseg.records import Strict
+from wsiseg.slides.frame import Frame
+
+FORMAT_VERSION = 1
+SUMMARY_FILE = "summary.json"
+# `pending` appears only in the tables, for a slide that has no result yet.
+Status = Literal["done", "partial", "out_of_domain", "failed", "pending"]
+
+
+class Measuring(Strict):
+    """The settings that turn stored layers into figures. Changing them recomputes no layer."""
+
+    merge_distance_um: float = Field(200, ge=0, le=5000)
+    min_lesion_area_um2: float = Field(30_000, ge=100)
+    trust_model: bool = False
+
+
+class Lesion(BaseModel):
+    id: int
+    area_mm2: float
+    longest_diameter_mm: float
+    x_um: float
+    y_um: float
+    # The corners of its convex envelope.
+    envelope_um: list[tuple[float, float]]
+
+
+class Doubt(BaseModel):
+    """A square in which the members of an ensemble disagree about tumour."""
+
+    x_um: float
+    y_um: float
+    side_um: float
+    disputed_mm2: float
+
+
+class Row(BaseModel):
+    """The figures of one model on one slide, as in a row of `slides.csv`."""
+
+    status: Status = "done"
+    reason: str = ""
+    model: str | None = None
+    tissue_mm2: float | None = None
+    unassessed_mm2: float | None = None
+    tumour_mm2: float | None = None
+    whole_tumour_mm2: float | None = None
+    tumour_burden: float | None = None
+    tumour_share: float | None = None
+    lesion_count: int | None = None
+    longest_diameter_mm: float | None = None
+    speck_mm2: float | None = None
+    unfamiliar_mm2: float | None = None
+    unreadable_mm2: float | None = None
+    excluded_mm2: float | None = None
+    whole_tumour_from: Literal["envelope", "model", "regions"] | None = None
+    domain_check: Literal["checked", "overridden", "not checked"] | None = None
+
+
+class Figures(Row):
+    class_mm2: dict[str, float] = {}
+    ranges: dict[str, tuple[float, float]] = {}
+    lesions: list[Lesion] = []
+    doubts: list[Doubt] = []
+
+
+class StoredLayer(BaseModel):
+    path: str
+    mpp: float
+    classes: tuple[str, ...]
+    kind: LayerKind
+    colours: tuple[Colour, ...]
+    # The method that made it. The layer of unreadable area belongs to none.
+    method: str | None
+
+
+class MethodRun(BaseModel):
+    """How one method's layers were made."""
+
+    fingerprint: str
+    settings: dict[str, Any]
+    details: dict[str, Any]
+    versions: dict[str, str]
+    finished: str
+    block_px: int
+    blocks: int
+    # The fingerprint together with what could be read of the slide before this method ran.
+    basis: str
+    unreadable_um: list[BoxUm] = []
+    blocks_to_retry: list[tuple[int, int]] = []
+
+
+class SourceFile(BaseModel):
+    path: str
+    format: str
+    bytes: int
+    content_hash: str
+    frame: Frame
+    mpp_source: str
+
+
+class Provenance(BaseModel):
+    source: SourceFile | None = None
+    methods: dict[str, MethodRun] = {}
+    measuring: Measuring = Measuring()
+
+
+class Summary(Figures):
+    """The top level repeats the first model's figures, with the status of the slide as a whole."""
+
+    format_version: int = FORMAT_VERSION
+    slide: str
+    case: str | None = None
+    models: dict[str, Figures] = {}
+    layers: dict[str, StoredLayer] = {}
+    provenance: Provenance = Provenance()
+
+    def as_json(self) -> str:
+        content = self.model_dump(mode="json")
+        first = {key: content.pop(key) for key in ("format_version", "slide", "case")}
+        return json.dumps(first | content, indent=1, allow_nan=False)
+
+    @property
+    def source(self) -> SourceFile:
+        if self.provenance.source is None:
+            raise UsageError(f"{self.slide} has no layers: {self.reason}")
+        return self.provenance.source
+
+
+def read_summary(folder: Path) -> Summary:
+    path = folder / SUMMARY_FILE
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format {content['format_version']}; it needs a newer wsiseg"
+            )
+        # The folder names the slide, so a result that was renamed keeps working.
+        return Summary.model_validate(content | {"slide": folder.name})
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(f"{folder} is not a finished result: it has no {SUMMARY_FILE}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} is damaged ({one_line(error)[:200]})") from error
+
+
+def result_folders(path: Path) -> list[Path]:
+    """The slide folder at `path`, or those in the output folder at `path`."""
+    if (path / SUMMARY_FILE).is_file():
+        return [path]
+    return sorted(file.parent for file in path.glob(f"*/{SUMMARY_FILE}"))
