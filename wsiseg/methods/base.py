@@ -1,0 +1,106 @@
+"""The one interface between the engine and a method. A method knows no Dask, Zarr or files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+
+from wsiseg.geometry import Array, BoxUm, Colour, Grid, Region
+from wsiseg.layers import Layer
+from wsiseg.slides.frame import Frame
+
+# How far, in overview pixels, the exact edge of the tissue may lie from the rough one.
+EDGE_DOUBT_PX = 2
+Outputs = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a look at the whole slide at low power showed. The masks are on `grid`."""
+
+    frame: Frame
+    grid: Grid
+    glass: Colour
+    tissue: Array
+    lumens: Array
+    unreadable: tuple[BoxUm, ...]
+
+    def around_tissue(self, region: Region) -> Array:
+        """Where to compute: generous, and sure to hold all of the exact tissue."""
+        return self._with_edge(cv2.dilate, region)
+
+    def inside_tissue(self, region: Region) -> Array:
+        certain: Array = self._with_edge(cv2.erode, region) | self.lumens[region.slices]
+        return certain
+
+    def _with_edge(self, operation: Callable[[Array, Array], Array], region: Region) -> Array:
+        context = region.grown(EDGE_DOUBT_PX) & self.grid.region
+        square = np.ones((2 * EDGE_DOUBT_PX + 1,) * 2, np.uint8)
+        return (
+            operation(self.tissue[context.slices].view(np.uint8), square)[region.within(context)]
+            > 0
+        )
+
+
+def _compute_here(key: str, compute: Callable[[], Outputs]) -> Outputs:
+    return compute()
+
+
+@dataclass(frozen=True)
+class Block:
+    """One task's share of a slide. `rgb` and `tissue` cover `region`, which holds `core`."""
+
+    grid: Grid
+    core: Region
+    region: Region
+    rgb: Array
+    tissue: Array
+    survey: Survey
+    # What `Method.learn` returned for this slide.
+    learned: Any = None
+    # Work in the margin that a neighbour needs too: whoever comes second gets the first's result.
+    once: Callable[[str, Callable[[], Outputs]], Outputs] = _compute_here
+
+
+class Method(Protocol):
+    """Maps pixels to layers. Its answer for a pixel must not depend on the block that holds it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def needs_h_and_e(self) -> bool: ...
+
+    @property
+    def layers(self) -> tuple[Layer, ...]: ...
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that its result depends on, apart from the slide. It becomes the fingerprint."""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """Provenance that does not change the result."""
+
+    def working_mpp(self, frame: Frame) -> float:
+        """The resolution that it works at. Raises SlideError if the slide is too coarse."""
+
+    def reach(self, core: Region, grid: Grid) -> Region:
+        """A block with the margin that it needs."""
+
+    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> Any:
+        """Statistics of the whole slide, once. `read` gives RGB at the working resolution."""
+
+    def apply(self, block: Block) -> Outputs:
+        """An array for each layer, over the block's core."""
+
+
+class TissueMethod(Method, Protocol):
+    """The method that goes first and tells the others where the tissue is."""
+
+    def rough(
+        self, overview: Array, frame: Frame, grid: Grid, glass: Colour
+    ) -> tuple[Array, Array]:
+        """The tissue on the overview, and the lumens within it."""

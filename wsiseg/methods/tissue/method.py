@@ -1,0 +1,90 @@
+"""The `tissue` layer: detected, or taken from a user's own regions or mask."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsiseg.geometry import Array, Colour, Grid, Region
+from wsiseg.layers import Layer
+from wsiseg.methods.base import Block, Outputs, Survey
+from wsiseg.methods.tissue.detection import find_tissue, refine_edge, refinement_margin_px
+from wsiseg.slides.frame import Frame
+from wsiseg.slides.masks import Mask, read_mask
+from wsiseg.slides.outlines import GEOJSON_SUFFIXES, Outlines, rasterise, read_outlines
+
+TISSUE_MPP = 2.0
+# Raise it when the same slide would get another mask, so that old layers are not taken for new.
+REVISION = 1
+
+
+def halved_towards(mpp: float, target_mpp: float) -> float:
+    """The nearest resolution that a pyramid is likely to hold, and never a finer one than `mpp`."""
+    return math.ldexp(mpp, max(0, round(math.log2(target_mpp / mpp))))
+
+
+@dataclass(frozen=True)
+class Tissue:
+    regions: Path | None = None
+    regions_hash: str | None = None
+    name = "tissue"
+    needs_h_and_e = False
+    layers = (Layer("tissue", "labels", ("glass", "tissue"), ((0, 0, 0), (0, 114, 178))),)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"revision": REVISION, "regions_hash": self.regions_hash}
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"regions": self.regions.name} if self.regions else {}
+
+    def working_mpp(self, frame: Frame) -> float:
+        return halved_towards(frame.mpp, TISSUE_MPP)
+
+    def reach(self, core: Region, grid: Grid) -> Region:
+        return core.grown(refinement_margin_px(grid.mpp)) & grid.region
+
+    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
+        return None
+
+    def rough(
+        self, overview: Array, frame: Frame, grid: Grid, glass: Colour
+    ) -> tuple[Array, Array]:
+        given = self._given(frame, grid, grid.region)
+        if given is not None:
+            return given, np.zeros_like(given)
+        return find_tissue(overview, grid.mpp, glass)
+
+    def apply(self, block: Block) -> Outputs:
+        survey = block.survey
+        tissue = self._given(survey.frame, block.grid, block.region)
+        if tissue is None:
+            certain = block.grid.sample(block.region, survey.grid, survey.inside_tissue)
+            tissue = refine_edge(block.rgb, block.grid.mpp, survey.glass, certain, block.tissue)
+        tissue &= block.tissue
+        if isinstance(drawn := _read_regions(self, survey.frame), Outlines):
+            tissue &= ~rasterise(drawn.excluded, block.grid, block.region)
+        return {self.name: tissue[block.core.within(block.region)].view(np.uint8)}
+
+    def _given(self, frame: Frame, grid: Grid, region: Region) -> Array | None:
+        """The user's tissue. A file of exclusions alone leaves the rest to be detected."""
+        drawn = _read_regions(self, frame)
+        if isinstance(drawn, Mask):
+            return drawn.sample(grid, region)
+        if drawn is None or drawn.included.is_empty:
+            return None
+        return rasterise(drawn.included, grid, region)
+
+
+@lru_cache(maxsize=2)
+def _read_regions(method: Tissue, frame: Frame) -> Outlines | Mask | None:
+    if method.regions is None:
+        return None
+    if method.regions.suffix.lower() in GEOJSON_SUFFIXES:
+        return read_outlines(method.regions, frame)
+    return read_mask(method.regions, frame)

@@ -1,0 +1,85 @@
+"""The CPU runtime: OpenVINO, one window at a time on one core.
+
+A worker for each core beats one worker on all cores, and the sums inside a window then come out
+the same whatever the number of workers.
+"""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino as ov
+from openvino import opset13
+
+from wsiseg.errors import UsageError
+from wsiseg.geometry import Array
+from wsiseg.models.card import Card
+
+HYBRID_OUTPUTS = ("probabilities", "members", "features")
+SETTINGS = {
+    "INFERENCE_NUM_THREADS": 1,
+    "NUM_STREAMS": 1,
+    "ENABLE_CPU_PINNING": False,
+    # Otherwise some processors silently compute in bfloat16.
+    "INFERENCE_PRECISION_HINT": "f32",
+}
+
+
+class CpuRuntime:
+    batch_size = 1
+    xp = np
+
+    def __init__(self, graph: Path, card: Card) -> None:
+        self._outputs = HYBRID_OUTPUTS if card.architecture else HYBRID_OUTPUTS[:1]
+        self._threads = threading.local()
+        try:
+            self._graph = _fitted(ov.Core().read_model(graph), card)
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())[-300:]
+            raise UsageError(
+                f"{graph} is not an ONNX graph that takes (1, 3, {card.window_px}, {card.window_px}): {cause}"
+            ) from error
+
+    def run(self, windows: Array) -> dict[str, Array]:
+        # Threads that shared one compiled graph would queue for its single core.
+        if not hasattr(self._threads, "request"):
+            compiled = ov.Core().compile_model(self._graph, "CPU", SETTINGS)
+            self._threads.request = compiled.create_infer_request()
+        answers = [self._threads.request.infer(window[None]) for window in windows]
+        return {
+            name: answers[0][n] if len(answers) == 1 else np.concatenate([a[n] for a in answers])
+            for n, name in enumerate(self._outputs)
+        }
+
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        return np.zeros(shape, np.float32)
+
+    def to_device(self, array: Array) -> Array:
+        return array
+
+    def to_numpy(self, tensor: Array) -> Array:
+        return tensor
+
+
+def _fitted(graph: Any, card: Card) -> Any:
+    """The graph with a fixed window, taking uint8 pixels as read and giving probabilities."""
+    size = card.window_px
+    graph.reshape([1, 3, size, size])
+    found, expected = graph.output(0).partial_shape, [1, len(card.classes), size, size]
+    if found.is_static and list(found.to_shape()) != expected:
+        raise UsageError(
+            f"the graph gives {list(found.to_shape())}, but {len(card.classes)} classes and a "
+            f"window of {size} px need {expected}; check the classes and the window"
+        )
+    steps = ov.preprocess.PrePostProcessor(graph)
+    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
+    steps.input().model().set_layout(ov.Layout("NCHW"))
+    steps.input().preprocess().convert_element_type(ov.Type.f32)
+    if any(card.mean):
+        steps.input().preprocess().mean([255 * mean for mean in card.mean])
+    steps.input().preprocess().scale([255 * std for std in card.std])
+    steps.output(0).tensor().set_element_type(ov.Type.f32)
+    if card.output == "logits":
+        steps.output(0).postprocess().custom(lambda logits: opset13.softmax(logits, 1).output(0))
+    return steps.build()

@@ -1,0 +1,60 @@
+"""The GPU runtime: the hybrid ensemble rebuilt in torch, in half precision, on batches."""
+
+import onnx
+import torch
+from onnx import numpy_helper
+
+from wsiseg.errors import UsageError
+from wsiseg.geometry import Array
+from wsiseg.models.cpu import HYBRID_OUTPUTS
+from wsiseg.models.folder import Model
+from wsiseg.models.hybrid import Ensemble, HybridNetwork
+
+BATCH_SIZE = 16
+
+
+def load_ensemble(model: Model) -> Ensemble:
+    """The float weights are stored once, in the ONNX file, under their names in torch."""
+    card, design = model.card, model.card.architecture
+    if design is None:
+        raise UsageError(f"{model.name} is an imported graph, which runs on the CPU only")
+    members = [HybridNetwork(design, attention, len(card.classes)) for attention in design.members]
+    ensemble = Ensemble(members, card.uses_tumour_branch)
+    stored = {
+        tensor.name: torch.tensor(numpy_helper.to_array(tensor))
+        for tensor in onnx.load(model.graph("fp32")).graph.initializer
+    }
+    unused = (
+        "classifier",
+        "num_batches_tracked",
+        *([] if card.uses_tumour_branch else ["tumour_branch"]),
+    )
+    missing = ensemble.load_state_dict(stored, strict=False).missing_keys
+    if needed := [name for name in missing if not any(part in name for part in unused)]:
+        raise UsageError(f"{model.graph('fp32')} lacks weights that its card implies: {needed[0]}")
+    return ensemble.eval()
+
+
+class TorchRuntime:
+    batch_size = BATCH_SIZE
+    xp = torch
+
+    def __init__(self, model: Model, device: str = "cuda") -> None:
+        self._device = torch.device(device)
+        self._ensemble = load_ensemble(model).to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def run(self, windows: Array) -> dict[str, torch.Tensor]:
+        rgb = self.to_device(windows).permute(0, 3, 1, 2) / 255
+        on_gpu = self._device.type == "cuda"
+        with torch.no_grad(), torch.autocast(self._device.type, torch.float16, enabled=on_gpu):
+            outputs = self._ensemble(rgb)
+        return {name: each.float() for name, each in zip(HYBRID_OUTPUTS, outputs, strict=True)}
+
+    def zeros(self, shape: tuple[int, ...]) -> torch.Tensor:
+        return torch.zeros(shape, device=self._device)
+
+    def to_device(self, array: Array) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def to_numpy(self, tensor: torch.Tensor) -> Array:
+        return tensor.cpu().numpy()

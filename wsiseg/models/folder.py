@@ -1,0 +1,70 @@
+"""A model is a folder of data: a card, ONNX graphs, and feature statistics. No code, no pickle."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from wsiseg.errors import UsageError
+from wsiseg.models.card import Card, Precision
+from wsiseg.records import suggestion
+
+BUNDLED = Path(__file__).parent / "bundled"
+CARD_FILE = "card.json"
+GRAPH_FILES: dict[Precision, str] = {"fp32": "model.onnx", "int8": "model.int8.onnx"}
+FAMILIARITY_FILE = "familiarity.safetensors"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    folder: Path
+    card: Card
+
+    def graph(self, precision: Precision) -> Path:
+        return self.folder / GRAPH_FILES[precision]
+
+    @property
+    def has_checked_int8(self) -> bool:
+        check = self.card.int8_check
+        return bool(check and check.passed and self.graph("int8").is_file())
+
+    @property
+    def familiarity_file(self) -> Path | None:
+        file = self.folder / FAMILIARITY_FILE
+        return file if file.is_file() else None
+
+    def content_hash(self) -> str:
+        digest = hashlib.sha256()
+        for name in (CARD_FILE, *GRAPH_FILES.values(), FAMILIARITY_FILE):
+            if (self.folder / name).is_file():
+                with (self.folder / name).open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+
+def bundled_names() -> list[str]:
+    return sorted(card.parent.name for card in BUNDLED.glob(f"*/{CARD_FILE}"))
+
+
+def load_model(name_or_folder: str | Path) -> Model:
+    """A bundled model by its bare name, or any model by its folder."""
+    is_bundled = isinstance(name_or_folder, str) and name_or_folder in bundled_names()
+    folder = BUNDLED / name_or_folder if is_bundled else Path(name_or_folder).resolve()
+    if not folder.is_dir():
+        hint = suggestion(str(name_or_folder), bundled_names())
+        raise UsageError(
+            f"'{name_or_folder}' is neither a model folder nor a bundled model; {hint}"
+        )
+    for name in (CARD_FILE, GRAPH_FILES["fp32"]):
+        if not (folder / name).is_file():
+            raise UsageError(f"{folder} is not a whole model folder: it has no {name}")
+    try:
+        values = json.loads((folder / CARD_FILE).read_bytes())
+    except ValueError as error:
+        raise UsageError(f"{folder / CARD_FILE} is not JSON: {error}") from error
+    return Model(folder.name, folder, Card.checked(values, folder / CARD_FILE))
+
+
+def write_card(folder: Path, card: Card) -> None:
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")

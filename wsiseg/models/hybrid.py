@@ -1,0 +1,167 @@
+"""The hybrid network of Wang et al. (2021): one encoder, three branches, and an ensemble of two.
+
+The paper's attention modules pool over the whole window, which makes a pixel's label depend on
+where the window happens to lie. Here they pool over a fixed neighbourhood instead.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from segmentation_models_pytorch.encoders import get_encoder
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Architecture, Attention
+
+POOL_CELL_PX = 32
+POOL_CELLS = 5
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def conv_unit(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def enlarge(maps: Tensor, factor: int) -> Tensor:
+    return F.interpolate(maps, scale_factor=float(factor), mode="bilinear", align_corners=False)
+
+
+class ChannelGate(nn.Module):
+    """A weight in 0..1 for each channel, squeezed from the mean of each pixel's neighbourhood."""
+
+    def __init__(self, channels: int, stride_px: int) -> None:
+        super().__init__()
+        self.cell = POOL_CELL_PX // stride_px
+        squeezed = max(channels // 16, 32)
+        self.squeeze = nn.Conv2d(channels, squeezed, 1)
+        self.excite = nn.Conv2d(squeezed, channels, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        cells = F.avg_pool2d(maps, self.cell)
+        around = F.avg_pool2d(cells, POOL_CELLS, 1, POOL_CELLS // 2, count_include_pad=False)
+        return enlarge(self.excite(self.squeeze(around).relu()).sigmoid(), self.cell)
+
+
+class SelectiveKernel(nn.Module):
+    """Two 3x3 paths, dilations 1 and 2, weighed against each other per channel (Li et al. 2019)."""
+
+    def __init__(self, channels: int, stride_px: int) -> None:
+        super().__init__()
+        self.near = conv_unit(channels, channels)
+        self.far = conv_unit(channels, channels, dilation=2)
+        self.gate = ChannelGate(channels, stride_px)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        near, far = self.near(maps), self.far(maps)
+        # A softmax across two paths is a sigmoid.
+        mixed: Tensor = far + self.gate(near + far) * (near - far)
+        return mixed
+
+
+class SqueezeExcitation(nn.Module):
+    """A 3x3 convolution with concurrent spatial and channel excitation (Roy et al. 2018)."""
+
+    def __init__(self, channels: int, stride_px: int) -> None:
+        super().__init__()
+        self.conv = conv_unit(channels, channels)
+        self.channel_gate = ChannelGate(channels, stride_px)
+        self.spatial_gate = nn.Conv2d(channels, 1, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        maps = self.conv(maps)
+        excited: Tensor = maps * (self.channel_gate(maps) + self.spatial_gate(maps).sigmoid())
+        return excited
+
+
+ATTENTION_MODULES = {"skm": SelectiveKernel, "scse": SqueezeExcitation}
+
+
+class Decoder(nn.Module):
+    """A U-Net decoder down to stride 4, with the attention module at the end of each block."""
+
+    def __init__(
+        self, stages: Sequence[int], widths: Sequence[int], attention: Attention, classes: int
+    ) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList()
+        below = 0
+        for index, (skip, width) in enumerate(zip(reversed(stages), widths, strict=True)):
+            stride_px = MEMBER_STRIDE_PX << (len(stages) - 1 - index)
+            module = ATTENTION_MODULES[attention](width, stride_px)
+            self.blocks.append(nn.Sequential(conv_unit(below + skip, width), module))
+            below = width
+        self.head = nn.Conv2d(below, classes, 1)
+
+    def forward(self, stages: Sequence[Tensor]) -> Tensor:
+        maps = self.blocks[0](stages[-1])
+        for block, skip in zip(self.blocks[1:], reversed(stages[:-1]), strict=True):
+            maps = block(torch.cat([F.interpolate(maps, scale_factor=2.0), skip], dim=1))
+        logits: Tensor = self.head(maps)
+        return logits
+
+
+class HybridNetwork(nn.Module):
+    """One member: an encoder shared by two segmenting branches and an auxiliary classifier."""
+
+    def __init__(
+        self, design: Architecture, attention: Attention, classes: int, pretrained: bool = False
+    ) -> None:
+        super().__init__()
+        self.encoder = get_encoder(
+            f"tu-{design.encoder}",
+            depth=len(design.decoder_channels) + 1,
+            weights="imagenet" if pretrained else None,
+        )
+        stages = self.encoder.out_channels[2:]
+        self.tumour_branch = Decoder(stages, design.decoder_channels, attention, classes)
+        self.main_branch = Decoder(stages, design.decoder_channels, attention, classes)
+        self.classifier = nn.Linear(stages[-1], 1)
+
+    def encode(self, normalised: Tensor) -> list[Tensor]:
+        """The encoder's maps at strides 4, 8, 16 and so on."""
+        return list(self.encoder(normalised)[2:])
+
+    def forward(self, rgb: Tensor, has_tumour: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        """Logits for training: all patches, the tumour patches alone, and tumour or not."""
+        stages = self.encode(normalise(rgb))
+        main = enlarge(self.main_branch(stages), MEMBER_STRIDE_PX)
+        tumour = None
+        if has_tumour.any():
+            chosen = [maps[has_tumour] for maps in stages]
+            tumour = enlarge(self.tumour_branch(chosen), MEMBER_STRIDE_PX)
+        return main, tumour, self.classifier(stages[-1].mean((2, 3)))[:, 0]
+
+
+def normalise(rgb: Tensor) -> Tensor:
+    mean, std = (rgb.new_tensor(v).view(1, 3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
+    return (rgb - mean) / std
+
+
+class Ensemble(nn.Module):
+    """The members as they are exported. Takes (N, 3, H, W) RGB in 0..1.
+
+    Returns mean probabilities (N, C, H, W), each member's probabilities (N, M * C, H/4, W/4),
+    and the encoders' features pooled over cells (N, F, H/64, W/64).
+    """
+
+    def __init__(self, members: Sequence[HybridNetwork], use_tumour_branch: bool) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+        self.use_tumour_branch = use_tumour_branch
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        normalised = normalise(rgb)
+        answers, features = [], []
+        for member in self.members:
+            assert isinstance(member, HybridNetwork)
+            stages = member.encode(normalised)
+            answer = member.main_branch(stages).softmax(1)
+            if self.use_tumour_branch:
+                answer = (answer + member.tumour_branch(stages).softmax(1)) / 2
+            answers.append(answer)
+            cell = FEATURE_CELL_PX // MEMBER_STRIDE_PX
+            features += [F.avg_pool2d(maps, cell >> n) for n, maps in enumerate(stages)]
+        mean = sum(answers[1:], answers[0]) / len(answers)
+        return enlarge(mean, MEMBER_STRIDE_PX), torch.cat(answers, 1), torch.cat(features, 1)

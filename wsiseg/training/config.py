@@ -1,0 +1,34 @@
+"""The settings of a training run, as its YAML file states them."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from wsiseg.models.card import FEATURE_CELL_PX, Architecture
+from wsiseg.records import Strict
+
+
+class DataConfig(Strict):
+    kind: Literal["glas", "drawn"]
+    folder: Path | None = None
+    # These patients choose the checkpoint and check int8. They are never trained on.
+    held_out_patients: tuple[int | str, ...] = Field(min_length=1)
+
+
+class TrainingConfig(Strict):
+    data: DataConfig
+    mpp: float = Field(gt=0)
+    architecture: Architecture = Architecture()
+    pretrained: bool = True
+    window_px: int = Field(512, gt=0, multiple_of=FEATURE_CELL_PX)
+    stride_px: int = Field(448, gt=0, multiple_of=FEATURE_CELL_PX)
+    patch_px: int = Field(256, gt=0, multiple_of=FEATURE_CELL_PX)
+    batch_size: int = Field(8, ge=2)
+    steps: int = Field(1000, gt=0)
+    checkpoint_every: int = Field(100, gt=0)
+    learning_rate: float = Field(1e-3, gt=0)
+    seed: int = Field(0, ge=0)
+    valid_for: str = "not stated"
+    terms: str = "not stated"
+    notes: tuple[str, ...] = ()
