@@ -1,0 +1,29 @@
+"""`wsiseg export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def export(
+    path: Annotated[
+        Path, typer.Argument(metavar="DIR[/SLIDE]", help="An output folder, or one slide's folder.")
+    ],
+    format: Annotated[str, typer.Option(help="geojson, ome-tiff or ome-zarr.")],
+    out: Annotated[Path, typer.Option(help="The file to write. For several slides, a folder.")],
+    layer: Annotated[
+        list[str] | None, typer.Option(help="A layer to export in place of the usual. Repeatable.")
+    ] = None,
+    ome_zarr_version: Annotated[str, typer.Option(help="0.4 or 0.5.")] = "0.4",
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an export that exists already.")
+    ] = False,
+) -> None:
+    """Write results as files for QuPath, napari and other programs."""
+    from wsiseg.reports.exports.export import export as write
+
+    for written in write(
+        path, format, out, layers=layer, ome_zarr_version=ome_zarr_version, overwrite=overwrite
+    ):
+        typer.echo(typer.format_filename(written))
