@@ -10,7 +10,7 @@ USUAL_GLASS: Colour = (242, 242, 242)
 # Perpendicular to haematoxylin and DAB (Ruifrok and Johnston 2001), so only eosin points along it.
 AWAY_FROM_IMMUNOSTAIN = np.array([-0.636, 0.710, -0.302], np.float32)
 LEAST_EOSIN = 0.08
-SAMPLE_PX = 500_000
+SAMPLE_PX = 200_000
 
 
 def optical_density(rgb: Array, glass: Colour) -> Array:
@@ -23,8 +23,9 @@ def glass_colour(rgb: Array) -> Colour | None:
     """The brightest colour that is flat, nearly neutral and plentiful, if there is one."""
     unevenness = cv2.morphologyEx(rgb[..., 1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     step = _sampling_step(rgb)
-    flat = rgb[::step, ::step][unevenness[::step, ::step] <= 6].astype(int)
-    darkest, tint = flat.min(axis=1), np.ptp(flat, axis=1)
+    flat = rgb[::step, ::step][unevenness[::step, ::step] <= 6]
+    darkest, brightest = channel_extremes(flat)
+    tint = brightest - darkest
     plenty = 0.005 * rgb[::step, ::step, 0].size
     # Pure white is often unscanned area around the real glass, so a nearly neutral grey wins.
     is_white = darkest >= 252
@@ -32,25 +33,35 @@ def glass_colour(rgb: Array) -> Colour | None:
     for candidates in (flat[~is_white & (darkest >= 160) & (tint <= tint_limit)], flat[is_white]):
         if len(candidates) > plenty:
             brightness = candidates.mean(axis=1)
-            brightest = candidates[brightness >= np.percentile(brightness, 90) - 5]
-            red, green, blue = np.median(brightest, axis=0).astype(int).tolist()
+            clearest = candidates[brightness >= np.percentile(brightness, 90) - 5]
+            red, green, blue = np.median(clearest, axis=0).astype(int).tolist()
             return red, green, blue
     return None
 
 
-def is_dark_field(rgb: Array) -> bool:
-    """Whether most of an image without glass is black in some channel, as in fluorescence."""
+def is_dark_field(rgb: Array, has_glass: bool) -> bool:
+    """Whether an image glows on black, as in fluorescence, and is not a slide with black borders."""
     step = _sampling_step(rgb)
     sample = rgb[::step, ::step]
-    return bool(np.median(sample.min(axis=2)) < 12 or np.median(sample.max(axis=2)) < 50)
+    darkest, brightest = channel_extremes(sample)
+    if has_glass:  # Saturated fluorescence is white too, but there is little of it.
+        return bool((brightest < 50).mean() > 0.5 and (darkest > 160).mean() < 0.05)
+    return bool(np.median(darkest) < 12 or np.median(brightest) < 50)
+
+
+def channel_extremes(image: Array) -> tuple[Array, Array]:
+    """Each pixel's least and greatest channel, far faster than a reduction over a short axis."""
+    red, green, blue = np.moveaxis(image, -1, 0)
+    return np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
 
 
 def is_greyscale(rgb: Array) -> bool:
     """Whether an image shows something, and all of it without colour."""
     step = _sampling_step(rgb)
-    sample = rgb[::step, ::step]
-    shown = np.percentile(sample, 99.5) - np.percentile(sample, 0.5) > 40
-    return bool(shown and np.ptp(sample, axis=2).max() <= 1)
+    darkest, brightest = channel_extremes(rgb[::step, ::step])
+    if (brightest - darkest).max() > 1:
+        return False
+    return bool(np.percentile(darkest, 99.5) - np.percentile(darkest, 0.5) > 40)
 
 
 def has_eosin(rgb: Array, glass: Colour, tissue: Array) -> bool:

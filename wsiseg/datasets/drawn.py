@@ -83,7 +83,7 @@ def _texture(is_tumour: bool, mpp: float, seed: int) -> Array:
     for _ in range(round(per_mm2 * TEXTURE_UM**2 / UM2_PER_MM2)):
         centre = rng.integers(side, size=2).tolist()
         axes = (np.array(axes_um) * rng.uniform(0.7, 1.3) / TEXTURE_MPP).astype(int).tolist()
-        colour = (nucleus + rng.normal(0, 10)).tolist()
+        colour = np.add(nucleus, rng.normal(0, 10)).tolist()
         cv2.ellipse(texture, centre, axes, rng.uniform(0, 180), 0, 360, colour, -1)
     return cv2.resize(texture, (max(1, round(TEXTURE_UM / mpp)),) * 2, interpolation=cv2.INTER_AREA)
 

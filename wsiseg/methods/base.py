@@ -12,7 +12,7 @@ from wsiseg.layers import Layer
 from wsiseg.slides.frame import Frame
 
 # How far, in overview pixels, the exact edge of the tissue may lie from the rough one.
-EDGE_DOUBT_PX = 2
+EDGE_DOUBT_PX = 3
 Outputs = dict[str, Array]
 
 
@@ -44,7 +44,7 @@ class Survey:
         )
 
 
-def _compute_here(key: str, compute: Callable[[], Outputs]) -> Outputs:
+def _compute_here(part: Region, compute: Callable[[], Outputs]) -> Outputs:
     return compute()
 
 
@@ -60,8 +60,8 @@ class Block:
     survey: Survey
     # What `Method.learn` returned for this slide.
     learned: Any = None
-    # Work in the margin that a neighbour needs too: whoever comes second gets the first's result.
-    once: Callable[[str, Callable[[], Outputs]], Outputs] = _compute_here
+    # For work on a region that neighbours need too: whoever comes later gets the first's result.
+    once: Callable[[Region, Callable[[], Outputs]], Outputs] = _compute_here
 
 
 class Method(Protocol):

@@ -29,7 +29,7 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class NetworkMethod:
-    model: Model = field(compare=False)
+    model: Model = field(hash=False)
     model_hash: str
     # Half precision means the GPU.
     precision: Precision | Literal["fp16"]
@@ -107,6 +107,11 @@ class NetworkMethod:
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
         return None
 
+    def load(self) -> None:
+        """Load the model in this process, which shows whether it can run here."""
+        with _loading:
+            _load(self)
+
     def apply(self, block: Block) -> Outputs:
         with _loading:
             runtime, familiarity = _load(self)
@@ -156,11 +161,9 @@ class NetworkMethod:
         ]
         for start in range(0, len(needed), runtime.batch_size):
             windows = needed[start : start + runtime.batch_size]
-            first = windows[0]
-            if runtime.xp is np and first & block.grid.region != first & block.core:
-                outputs = block.once(f"{first.x}-{first.y}", partial(run, windows))
-            else:
-                outputs = run(windows)
+            # A GPU runs a window again sooner than it could fetch a neighbour's answer.
+            on_cpu = runtime.xp is np
+            outputs = block.once(windows[0], partial(run, windows)) if on_cpu else run(windows)
             for n, window in enumerate(windows):
                 yield window, {name: batch[n] for name, batch in outputs.items()}
 

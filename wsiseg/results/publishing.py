@@ -7,6 +7,7 @@ last, so a folder with a summary is always a finished result.
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from wsiseg.results.files import flush_to_disk, remove, write_whole
@@ -14,18 +15,27 @@ from wsiseg.results.summary import SUMMARY_FILE
 
 WORK_FOLDER = ".work"
 MOVES_FILE = "moves.json"
+PAGES_FOLDER = "pages"
 
 
 def work_folder(folder: Path) -> Path:
     return folder.parent / WORK_FOLDER / folder.name
 
 
-def publish(folder: Path, staged: Mapping[str, Path], obsolete: Iterable[str]) -> None:
-    """`staged` maps names in the slide's folder to paths in its work folder, the summary's too."""
+def publish(
+    folder: Path, staged: Mapping[str, Path], obsolete: Iterable[str], keep_work: bool = False
+) -> None:
+    """`staged` maps names in the slide's folder to paths in its work folder, the summary's too.
+
+    `keep_work` leaves what else is there, such as the blocks of an interrupted run.
+    """
     work = work_folder(folder)
     moves = {name: str(path.relative_to(work)) for name, path in staged.items()}
     write_whole(
-        work / MOVES_FILE, json.dumps({"moves": moves, "obsolete": sorted({*obsolete} - {*moves})})
+        work / MOVES_FILE,
+        json.dumps(
+            {"moves": moves, "keep_work": keep_work, "obsolete": sorted({*obsolete} - {*moves})}
+        ),
     )
     flush_to_disk(work)
     finish_publishing(folder)
@@ -48,7 +58,13 @@ def finish_publishing(folder: Path) -> None:
                 (work / staged).rename(folder / name)
         new_summary.rename(folder / SUMMARY_FILE)
         flush_to_disk(folder, folder.parent)
-    discard_work(folder)
+    if not plan["keep_work"]:
+        discard_work(folder)
+        return
+    (work / MOVES_FILE).unlink()
+    for emptied in (work / PAGES_FOLDER, work, work.parent):
+        with suppress(OSError):
+            emptied.rmdir()
 
 
 def discard_work(folder: Path) -> None:

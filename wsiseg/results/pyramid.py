@@ -70,10 +70,12 @@ class Pyramid:
 
     def tiles(self, size_px: int) -> Iterator[Region]:
         """The tiles of the finest level that hold anything, row by row."""
-        shard_px = _shard_px(self.array())
-        for tile in self.grid.region.split(size_px):
-            if any(self._shard_file(0, shard).exists() for shard in tile.tiles(shard_px)):
-                yield tile
+        return filter(self.holds_anything, self.grid.region.split(size_px))
+
+    def holds_anything(self, region: Region) -> bool:
+        """False only where a finished layer is certainly all zero, and without reading it."""
+        shards = region.tiles(_shard_px(self.array()))
+        return any(self._shard_file(0, shard).exists() for shard in shards)
 
     def _shard_file(self, level: int, region: Region) -> Path:
         array = self.array(level)

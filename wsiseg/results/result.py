@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wsiseg.errors import SlideError, UsageError
+from wsiseg.geometry import Grid
 from wsiseg.records import suggestion
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.results.summary import Doubt, Lesion, Summary, read_summary, result_folders
@@ -18,7 +19,16 @@ if TYPE_CHECKING:
     import pandas
 
 OVERVIEW_FILE = "overview.jpg"
+OVERVIEW_PX = 1400
 REGIONS_FILE = "regions.geojson"
+TISSUE_LAYER = "tissue"
+UNREADABLE_LAYER = "unreadable"
+
+
+def overview_grid(frame: Frame) -> Grid:
+    """The grid of the small copy of the slide that a result keeps for its pictures."""
+    grid = frame.grid()
+    return grid.at(max(grid.mpp, max(grid.width_um, grid.height_um) / OVERVIEW_PX))
 
 
 class Result:

@@ -71,7 +71,7 @@ def _case_row(case: str, model: str | None, rows: Rows) -> dict[str, Any]:
         assessed_mm2 = sum(row["tissue_mm2"] - row["unassessed_mm2"] for row in assessed)
         totals["unassessed_mm2"] = max(0.0, totals["tissue_mm2"] - assessed_mm2)
         totals["tumour_share"] = totals["tumour_mm2"] / assessed_mm2 if assessed_mm2 else None
-    if totals["lesion_count"] and totals["whole_tumour_mm2"]:
+    if any(row["tumour_burden"] is not None for row in assessed):
         totals["tumour_burden"] = totals["tumour_mm2"] / totals["whole_tumour_mm2"]
         totals["longest_diameter_mm"] = max(row["longest_diameter_mm"] or 0 for row in assessed)
     statuses = {row["status"] for row in rows if row["model"] in (model, None)}

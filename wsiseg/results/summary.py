@@ -64,7 +64,7 @@ class Row(BaseModel):
     unreadable_mm2: float | None = None
     excluded_mm2: float | None = None
     whole_tumour_from: Literal["envelope", "model", "regions"] | None = None
-    domain_check: Literal["checked", "overridden", "not checked"] | None = None
+    domain_check: Literal["passed", "failed", "overridden", "not checked"] | None = None
 
 
 class Figures(Row):

@@ -29,6 +29,24 @@ class Outlines:
     classes: frozenset[str] = frozenset()
 
 
+def regions_file_for(given: Path | None, slide: str, slides: int) -> Path | None:
+    """`given` is one slide's file, or a folder of files that are named after their slides."""
+    if given is None or (given.is_file() and slides == 1):
+        return given
+    if given.is_file():
+        raise UsageError(
+            f"{given} was drawn on one slide, and there are {slides}; name one slide, or give a "
+            "folder of files named after their slides"
+        )
+    if not given.is_dir():
+        raise UsageError(f"{given}: no such file")
+    for stem in (slide, Path(slide).stem):
+        for suffix in (*GEOJSON_SUFFIXES, ".png", ".tif", ".tiff"):
+            if (given / f"{stem}{suffix}").is_file():
+                return given / f"{stem}{suffix}"
+    return None
+
+
 def read_areas(path: Path) -> list[tuple[str, shapely.Geometry]]:
     """Each drawn area with its class, in the file's own coordinates."""
     try:

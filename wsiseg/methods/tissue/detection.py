@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Colour
-from wsiseg.stains import optical_density
+from wsiseg.stains import channel_extremes, optical_density
 
 # Differences in optical density between the channels.
 CLEAR_COLOUR = 0.045
@@ -20,8 +20,9 @@ LARGEST_LUMEN_UM2 = 100_000
 LARGEST_CUT_LUMEN_UM2 = 40_000
 BRIDGED_GAP_UM = 16
 WIDEST_PEN_UM = 1_500
-# Grey levels below the glass, in the darkest channel.
-VISIBLE_CONTRAST = 6
+# Grey levels below the glass: the least that can be tissue, and what always is.
+EDGE_CONTRAST = (5, 40)
+NEARBY_PX = 8
 ROWS_AT_ONCE = 256
 
 
@@ -45,11 +46,12 @@ def find_tissue(rgb: Array, mpp: float, glass: Colour) -> tuple[Array, Array]:
 
 def _by_colour(rgb: Array, glass: Colour) -> tuple[Array, Array, Array]:
     """Pixels that are clearly stained, that are at least faintly so, and that are ink or dirt."""
-    red, green, blue = cv2.split(optical_density(rgb, glass))
-    densest = np.maximum(np.maximum(red, green), blue)
-    colour = densest - np.minimum(np.minimum(red, green), blue)
+    density = optical_density(rgb, glass)
+    red, green, blue = cv2.split(density)
+    palest, densest = channel_extremes(density)
+    colour = densest - palest
     # Black ink is rarely quite neutral, but unlike dark tissue it is not densest in green.
-    grey = colour < np.where(green == densest, 0.17, 0.35) * densest
+    grey = (colour < 0.17 * densest) | ((colour < 0.35 * densest) & (green < densest))
     blue_or_green = red > 1.3 * green + 0.02
     bright_red = (green > 0.2) & (blue > 0.85 * green) & (red < 0.18 * green)
     other = grey | blue_or_green | bright_red
@@ -111,15 +113,14 @@ def _lumens(tissue: Array, mpp: float) -> Array:
 
 def refine_edge(rgb: Array, mpp: float, glass: Colour, certain: Array, possible: Array) -> Array:
     """Tissue at higher power: all that is `certain`, and what is visibly there of the `possible`."""
-    red, green, blue = cv2.split(cv2.subtract(np.full_like(rgb, glass), rgb))
+    red, green, blue = (
+        cv2.subtract(level, plane) for level, plane in zip(glass, cv2.split(rgb), strict=True)
+    )
     contrast = np.maximum(np.maximum(red, green), blue)
-    # A pixel on the edge counts if it is half covered, so blur adds no area.
-    darkest_near = cv2.dilate(contrast, np.ones((5, 5), np.uint8))
-    tissue = certain | (possible & (contrast > VISIBLE_CONTRAST))
-    faded = ~certain & (contrast < darkest_near // 2)
-    for _ in range(2):
-        tissue &= ~faded | _morph(tissue, cv2.MORPH_ERODE, 1)
-    return _morph(tissue, cv2.MORPH_CLOSE, _bridge_px(mpp) // 2)
+    # A pixel on the edge counts if it is about half covered, so blur and ringing add no area.
+    nearby = cv2.dilate(cv2.blur(contrast, (3, 3)), np.ones((2 * NEARBY_PX + 1,) * 2, np.uint8))
+    least = cv2.convertScaleAbs(nearby, alpha=0.45).clip(*EDGE_CONTRAST)
+    return _morph(certain | (possible & (contrast > least)), cv2.MORPH_CLOSE, _bridge_px(mpp) // 2)
 
 
 def _bridge_px(mpp: float) -> int:
@@ -127,4 +128,4 @@ def _bridge_px(mpp: float) -> int:
 
 
 def refinement_margin_px(mpp: float) -> int:
-    return _bridge_px(mpp) + 4
+    return _bridge_px(mpp) + NEARBY_PX + 2

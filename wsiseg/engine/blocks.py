@@ -1,0 +1,64 @@
+"""The task at the heart of a run: read a block with its margin, apply a method, write the block."""
+
+import time
+from functools import partial
+
+import numpy as np
+
+from wsiseg.engine import margins
+from wsiseg.engine.job import SlideJob
+from wsiseg.engine.journal import BlockRecord
+from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
+from wsiseg.engine.survey import load_survey
+from wsiseg.geometry import Region
+from wsiseg.methods.base import Block, Method, Survey
+from wsiseg.results.pyramid import Pyramid
+
+
+def run_block(job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Region) -> BlockRecord:
+    """Without a tissue layer, the method is the one that makes it, and sees the survey's."""
+    survey, grid = load_survey(job), plan.grid
+    region = plan.method.reach(core, grid)
+    on_canvas = region & grid.region
+    tissue = np.zeros(region.shape, bool)
+    tissue[on_canvas.within(region)] = (
+        tissue_layer.sample(grid, on_canvas, level=0)
+        if tissue_layer
+        else grid.sample(on_canvas, survey.grid, survey.around_tissue)
+    )
+    if not tissue[core.within(region)].any():
+        return BlockRecord(x=core.x, y=core.y)
+    rgb, unreadable = job.read(region, grid.mpp)
+    lost = [
+        box
+        for box in unreadable
+        if (part := grid.covering(box) & core).area and tissue[part.within(region)].any()
+    ]
+    if unreadable and tissue_layer:
+        tissue &= ~grid.mask_of(unreadable, region)
+    once = partial(margins.once, plan, core)
+    outputs = plan.method.apply(Block(grid, core, region, rgb, tissue, survey, plan.learned, once))
+    for layer in plan.method.layers:
+        plan.writer(layer).write_block(core.coarser(layer.step), outputs[layer.name])
+    margins.discard(plan, core)
+    return BlockRecord(x=core.x, y=core.y, unreadable_um=lost, retry=bool(unreadable))
+
+
+def expected_seconds(job: SlideJob, survey: Survey, method: Method) -> float:
+    """One core's time for a method on the slide, scaled from a timed run of its fullest block."""
+    grid = survey.frame.grid(method.working_mpp(survey.frame))
+    blocks = tissue_blocks(survey, grid, BLOCK_PX // 2)
+    if not blocks:
+        return 0.0
+    fullest = max(blocks, key=blocks.__getitem__)
+    learned = method.learn(survey, lambda region: job.read(region, grid.mpp)[0])
+
+    def seconds_per_pixel(core: Region) -> float:
+        started, region = time.perf_counter(), method.reach(core, grid)
+        rgb, tissue = job.read(region, grid.mpp)[0], np.ones(region.shape, bool)
+        method.apply(Block(grid, core, region, rgb, tissue, survey, learned))
+        return (time.perf_counter() - started) / region.area
+
+    seconds_per_pixel(Region(fullest.x, fullest.y, 1, 1))  # Loads the model.
+    pixels = sum(blocks.values()) * (survey.grid.mpp / grid.mpp) ** 2
+    return seconds_per_pixel(fullest) * pixels

@@ -1,0 +1,53 @@
+"""One slide's work, as a small record that travels to the workers in place of any pixels."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from uuid import uuid4
+
+from wsiseg.engine.watchdog import watched
+from wsiseg.geometry import Array, BoxUm, Region
+from wsiseg.methods.base import Method, TissueMethod
+from wsiseg.results.publishing import work_folder
+from wsiseg.slides.opening import open_at
+from wsiseg.slides.slide import Slide
+
+
+@dataclass(frozen=True, eq=False)
+class SlideJob:
+    path: Path
+    folder: Path
+    tissue: TissueMethod
+    methods: tuple[Method, ...] = ()
+    stated_mpp: float | None = None
+    fallback_mpp: float | None = None
+    overwrite: bool = False
+    block_px: int | None = None
+    hang_after_s: float = 120
+    # Workers cache by this, so nothing that they hold outlives the run.
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+    def __hash__(self) -> int:
+        return hash(self.token)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SlideJob) and other.token == self.token
+
+    @property
+    def work(self) -> Path:
+        return work_folder(self.folder)
+
+    @property
+    def slide(self) -> Slide:
+        return _open(self)
+
+    def read(self, region: Region, mpp: float) -> tuple[Array, dict[BoxUm, str]]:
+        slide = self.slide
+        with watched(self.hang_after_s) as alive:
+            return slide.read_around_damage(region, mpp, alive)
+
+
+@lru_cache(maxsize=2)
+def _open(job: SlideJob) -> Slide:
+    with watched(job.hang_after_s):
+        return open_at(job.path, job.stated_mpp, job.fallback_mpp)

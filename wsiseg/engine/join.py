@@ -1,0 +1,95 @@
+"""Turns finished blocks into whole layers, and describes them together with those that are kept."""
+
+import platform
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from wsiseg.engine import journal
+from wsiseg.engine.job import SlideJob
+from wsiseg.engine.plan import BLOCK_PX, Plan
+from wsiseg.engine.reuse import Reuse
+from wsiseg.geometry import BoxUm, Grid
+from wsiseg.layers import Layer
+from wsiseg.results.pyramid import PyramidWriter
+from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER
+from wsiseg.results.summary import MethodRun, Provenance, StoredLayer, Summary
+
+UNREADABLE = Layer(UNREADABLE_LAYER, "labels", ("readable", "unreadable"), ((0, 0, 0), (200, 0, 0)))
+LIBRARIES = ("wsiseg", "numpy", "zarr", "distributed", "tifffile", "imagecodecs", "openslide-bin")
+
+
+def unreadable_in(plan: Plan) -> list[BoxUm]:
+    records = journal.read(plan.folder).values()
+    return sorted({box for record in records for box in record.unreadable_um})
+
+
+def join_layers(
+    job: SlideJob, reuse: Reuse, plans: list[Plan], unreadable_before: list[BoxUm]
+) -> tuple[Summary, dict[str, Path]]:
+    """A summary without figures, and the new stores by their names in the slide's folder."""
+    runs, staged = dict(reuse.kept), {}
+    earlier_layers = reuse.earlier.layers if reuse.earlier else {}
+    layers = {name: layer for name, layer in earlier_layers.items() if layer.method in runs}
+    for plan in plans:
+        for layer in plan.method.layers:
+            writer = plan.writer(layer)
+            writer.build_coarse_levels()
+            layers[layer.name] = _stored(layer, writer, plan.method.name)
+            staged[writer.path.name] = writer.path
+        runs[plan.method.name] = _method_run(plan, unreadable_before)
+    if boxes := sorted({box for run in runs.values() for box in run.unreadable_um}):
+        writer = _write_unreadable(job, reuse.source.frame.grid(layers[TISSUE_LAYER].mpp), boxes)
+        layers[UNREADABLE_LAYER] = _stored(UNREADABLE, writer, None)
+        staged[writer.path.name] = writer.path
+    provenance = Provenance(source=reuse.source, methods=runs)
+    return Summary(slide=job.folder.name, layers=layers, provenance=provenance), staged
+
+
+def _stored(layer: Layer, writer: PyramidWriter, method: str | None) -> StoredLayer:
+    return StoredLayer(
+        path=writer.path.name,
+        mpp=writer.grid.mpp,
+        classes=layer.classes,
+        kind=layer.kind,
+        colours=layer.colours,
+        method=method,
+    )
+
+
+def _method_run(plan: Plan, unreadable_before: list[BoxUm]) -> MethodRun:
+    records = journal.read(plan.folder)
+    return MethodRun(
+        fingerprint=plan.fingerprint,
+        settings=plan.method.identity,
+        details=plan.method.details,
+        versions=_versions(),
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        block_px=plan.block_px,
+        blocks=len(records),
+        basis=plan.basis,
+        unreadable_um=sorted({*unreadable_before, *unreadable_in(plan)}),
+        blocks_to_retry=sorted(place for place, record in records.items() if record.retry),
+    )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def _write_unreadable(job: SlideJob, grid: Grid, boxes: list[BoxUm]) -> PyramidWriter:
+    writer = PyramidWriter(job.work / f"{UNREADABLE_LAYER}.ome.zarr", grid, BLOCK_PX)
+    writer.create(UNREADABLE)
+    by_block: dict[object, list[BoxUm]] = {}
+    for box in boxes:
+        for block in (grid.covering(box) & grid.region).tiles(BLOCK_PX):
+            by_block.setdefault(block & grid.region, []).append(box)
+    for block in grid.region.split(BLOCK_PX):
+        if block in by_block:
+            writer.write_block(block, grid.mask_of(by_block[block], block).view(np.uint8))
+    writer.build_coarse_levels()
+    return writer

@@ -1,0 +1,39 @@
+"""The journal of finished blocks. Zarr omits empty chunks, so only this says what is done."""
+
+import os
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from wsiseg.geometry import BoxUm
+
+JOURNAL_FILE = "journal.jsonl"
+
+
+class BlockRecord(BaseModel):
+    x: int
+    y: int
+    # Unreadable tiles on this block's tissue.
+    unreadable_um: list[BoxUm] = []
+    # Set where any tile was unreadable, in the margin too.
+    retry: bool = False
+
+
+def append(folder: Path, *records: BlockRecord) -> None:
+    """Called once the blocks' data is on disk. The first line end closes any torn line."""
+    with (folder / JOURNAL_FILE).open("a", encoding="utf-8") as journal:
+        journal.writelines(f"\n{record.model_dump_json()}" for record in records)
+        journal.flush()
+        os.fsync(journal.fileno())
+
+
+def read(folder: Path) -> dict[tuple[int, int], BlockRecord]:
+    records = {}
+    journal = folder / JOURNAL_FILE
+    for line in journal.read_bytes().splitlines() if journal.exists() else ():
+        try:
+            record = BlockRecord.model_validate_json(line)
+        except ValidationError:  # Torn by a crash, so that block is done again.
+            continue
+        records[record.x, record.y] = record
+    return records

@@ -1,0 +1,120 @@
+"""Lays out one method's work on one slide: its stores, and the blocks that remain to be done."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsiseg.engine import journal
+from wsiseg.engine.job import SlideJob
+from wsiseg.engine.reuse import digest
+from wsiseg.engine.survey import load_survey, survey_digest
+from wsiseg.geometry import BoxUm, Grid, Region
+from wsiseg.layers import Layer
+from wsiseg.methods.base import Method, Survey
+from wsiseg.results.files import remove, write_whole
+from wsiseg.results.pyramid import PyramidWriter
+from wsiseg.results.summary import MethodRun
+
+BLOCK_PX = 2048
+SMALL_BLOCK_PX = 1024
+BLOCKS_PER_WORKER = 4
+BLOCK_SIZE_FILE = "block_px"
+MARGINS_FOLDER = "margins"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What each block task of a method needs to know."""
+
+    method: Method
+    fingerprint: str
+    basis: str
+    folder: Path
+    grid: Grid
+    block_px: int
+    learned: Any
+
+    def store(self, layer: Layer) -> Path:
+        return self.folder / f"{layer.name}.ome.zarr"
+
+    def writer(self, layer: Layer) -> PyramidWriter:
+        grid = self.grid.at(self.grid.mpp * layer.step)
+        return PyramidWriter(self.store(layer), grid, self.block_px // layer.step)
+
+
+def tissue_blocks(survey: Survey, grid: Grid, block_px: int) -> dict[Region, int]:
+    """The blocks that may hold tissue, row by row, each with its count of overview pixels."""
+    amounts = {}
+    for block in grid.region.split(block_px):
+        on_overview = block.scaled(grid.mpp / survey.grid.mpp) & survey.grid.region
+        # One pixel more, for a method whose pixels do not line up with the tissue layer's.
+        if amount := np.count_nonzero(
+            survey.around_tissue(on_overview.grown(1) & survey.grid.region)
+        ):
+            amounts[block] = int(amount)
+    return amounts
+
+
+def plan_method(
+    job: SlideJob,
+    method: Method,
+    fingerprint: str,
+    unreadable_before: list[BoxUm],
+    earlier: MethodRun | None,
+    workers: int,
+) -> tuple[Plan, dict[Region, int], int]:
+    """The plan, the blocks still to do with their tissue, and the number of blocks in all.
+
+    The work folder is named after all that the blocks depend on, so only like work is resumed.
+    """
+    survey = load_survey(job)
+    grid = survey.frame.grid(method.working_mpp(survey.frame))
+    basis = digest(fingerprint, survey_digest(survey), unreadable_before)
+    folder = job.work / f"{method.name}-{basis}"
+    earlier = earlier if earlier and earlier.basis == basis else None
+    is_resumed = (folder / BLOCK_SIZE_FILE).is_file()
+    if is_resumed:
+        block_px = int((folder / BLOCK_SIZE_FILE).read_text())
+    else:
+        block_px = (
+            earlier.block_px if earlier else job.block_px or _block_size(survey, grid, workers)
+        )
+    learned = method.learn(survey, lambda region: job.read(region, grid.mpp)[0])
+    plan = Plan(method, fingerprint, basis, folder, grid, block_px, learned)
+    blocks = tissue_blocks(survey, grid, block_px)
+    if is_resumed:
+        for leftover in [folder / MARGINS_FOLDER, *folder.rglob("*.partial")]:
+            remove(leftover)
+    else:
+        _start(job, plan, list(blocks), earlier)
+    done = {place for place, record in journal.read(folder).items() if not record.retry}
+    remaining = {
+        block: tissue for block, tissue in blocks.items() if (block.x, block.y) not in done
+    }
+    return plan, remaining, len(blocks)
+
+
+def _block_size(survey: Survey, grid: Grid, workers: int) -> int:
+    """Smaller blocks where that is the only way to keep every worker busy."""
+    is_scarce = (
+        workers > 1 and len(tissue_blocks(survey, grid, BLOCK_PX)) < BLOCKS_PER_WORKER * workers
+    )
+    return SMALL_BLOCK_PX if is_scarce else BLOCK_PX
+
+
+def _start(job: SlideJob, plan: Plan, blocks: list[Region], earlier: MethodRun | None) -> None:
+    """Empty stores, or copies of a partial result's so that only its damaged blocks are redone."""
+    remove(plan.folder)
+    plan.folder.mkdir()
+    for layer in plan.method.layers:
+        if earlier:
+            shutil.copytree(job.folder / plan.store(layer).name, plan.store(layer))
+        else:
+            plan.writer(layer).create(layer)
+    if earlier:
+        sound = {(block.x, block.y) for block in blocks} - set(earlier.blocks_to_retry)
+        journal.append(plan.folder, *(journal.BlockRecord(x=x, y=y) for x, y in sound))
+    write_whole(plan.folder / BLOCK_SIZE_FILE, str(plan.block_px))

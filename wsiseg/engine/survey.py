@@ -1,0 +1,93 @@
+"""The first look at a slide: is it what the methods need, and where is its tissue?"""
+
+import hashlib
+import io
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from wsiseg import stains
+from wsiseg.engine.job import SlideJob
+from wsiseg.errors import SlideError
+from wsiseg.geometry import Array, Colour, Grid
+from wsiseg.methods.base import Survey
+from wsiseg.methods.tissue.method import halved_towards
+from wsiseg.results.files import write_whole
+from wsiseg.results.result import OVERVIEW_FILE, overview_grid
+from wsiseg.slides.frame import Frame
+
+SURVEY_MPP = 8.0
+SURVEY_MOST_PX = 16_000_000
+SURVEY_FILE = "survey.npz"
+NOT_BRIGHTFIELD = (
+    "it is a {} image, and wsiseg's tissue detection and models need colour brightfield"
+)
+
+
+def survey_grid(frame: Frame) -> Grid:
+    grid = frame.grid(halved_towards(frame.mpp, SURVEY_MPP))
+    while grid.region.area > SURVEY_MOST_PX:
+        grid = grid.at(2 * grid.mpp)
+    return grid
+
+
+def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
+    """The survey and the pixels that it saw. Raises SlideError for a slide of the wrong kind."""
+    frame, imaging = job.slide.frame, job.slide.header.imaging
+    if imaging != "colour":
+        raise SlideError(NOT_BRIGHTFIELD.format(imaging))
+    for method in job.methods:
+        method.working_mpp(frame)
+    grid = survey_grid(frame)
+    rgb, unreadable = job.read(grid.region, grid.mpp)
+    if unreadable and grid.mask_of(unreadable, grid.region).all():
+        raise SlideError(f"none of its tiles can be read ({next(iter(unreadable.values()))})")
+    glass = _brightfield_glass(rgb)
+    tissue, lumens = job.tissue.rough(rgb, frame, grid, glass)
+    needing = [method.name for method in job.methods if method.needs_h_and_e]
+    if needing and tissue.any() and not stains.has_eosin(rgb, glass, tissue):
+        raise SlideError(
+            f"its tissue shows no eosin, so it is an immunostain or another stain; {needing[0]} needs H&E"
+        )
+    return Survey(frame, grid, glass, tissue, lumens, tuple(sorted(unreadable))), rgb
+
+
+def _brightfield_glass(rgb: Array) -> Colour:
+    glass = stains.glass_colour(rgb)
+    if stains.is_dark_field(rgb, has_glass=glass is not None):
+        raise SlideError(NOT_BRIGHTFIELD.format("fluorescence or other dark-field"))
+    if stains.is_greyscale(rgb):
+        raise SlideError(NOT_BRIGHTFIELD.format("greyscale"))
+    return glass or stains.USUAL_GLASS
+
+
+def save_survey(job: SlideJob, survey: Survey, rgb: Array) -> None:
+    job.work.mkdir(parents=True, exist_ok=True)
+    packed = io.BytesIO()
+    masks = np.packbits([survey.tissue, survey.lumens])
+    np.savez_compressed(packed, masks=masks, glass=survey.glass, unreadable=survey.unreadable)
+    write_whole(job.work / SURVEY_FILE, packed.getvalue())
+    grid = overview_grid(survey.frame)
+    if grid.mpp < survey.grid.mpp:
+        rgb = job.read(grid.region, grid.mpp)[0]
+    else:
+        rgb = cv2.resize(rgb, grid.region.shape[::-1], interpolation=cv2.INTER_AREA)
+    write_whole(job.work / OVERVIEW_FILE, simplejpeg.encode_jpeg(rgb, 90))
+
+
+@lru_cache(maxsize=2)
+def load_survey(job: SlideJob) -> Survey:
+    frame = job.slide.frame
+    grid = survey_grid(frame)
+    with np.load(job.work / SURVEY_FILE) as stored:
+        masks = np.unpackbits(stored["masks"], count=2 * grid.region.area).view(bool)
+        tissue, lumens = masks.reshape(2, *grid.region.shape)
+        unreadable = tuple(tuple(box) for box in stored["unreadable"].tolist())
+        return Survey(frame, grid, tuple(stored["glass"].tolist()), tissue, lumens, unreadable)
+
+
+def survey_digest(survey: Survey) -> str:
+    masks = np.packbits([survey.tissue, survey.lumens]).tobytes()
+    return hashlib.sha256(masks + repr((survey.glass, survey.unreadable)).encode()).hexdigest()
