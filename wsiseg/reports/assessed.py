@@ -1,0 +1,92 @@
+"""Which tissue counts towards a model's figures, on any grid."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from wsiseg.errors import UsageError
+from wsiseg.geometry import Array, Grid, Region
+from wsiseg.models.card import Card
+from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.slides.outlines import Outlines, rasterise, read_outlines
+
+TILE_PX = 2048
+NO_OUTLINES = Outlines(shapely.Polygon(), shapely.Polygon())
+TUMOUR_BED = re.compile(r"^$|tumou?r|\bbed\b|^region|^roi\b|^annotation", re.IGNORECASE)
+NOT_TUMOUR_BED = re.compile(r"\b(non?|not|peri)[ _-]?tumou?r|free", re.IGNORECASE)
+
+
+def model_cards(result: Result) -> dict[str, Card]:
+    runs = result.summary.provenance.methods
+    return {
+        name: Card(**run.details["card"]) for name, run in runs.items() if "card" in run.details
+    }
+
+
+def read_corrections(path: Path | None, result: Result) -> Outlines:
+    """A pathologist's tumour bed and exclusions. A class that could be either is refused."""
+    if path is None:
+        return NO_OUTLINES
+    outlines = read_outlines(path, result.frame)
+    for name in sorted(outlines.classes):
+        if not TUMOUR_BED.search(name) or NOT_TUMOUR_BED.search(name):
+            raise UsageError(
+                f"{path}: is '{name}' tumour bed or left out? Class it 'Tumour bed' or 'Exclude'"
+            )
+    return outlines
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """Masks over one region. The last four share out the first between them."""
+
+    all: Array
+    unreadable: Array
+    excluded: Array
+    unfamiliar: Array
+    familiar: Array
+
+    def assessed(self, trust_model: bool) -> Array:
+        return self.familiar | self.unfamiliar if trust_model else self.familiar
+
+
+def tissue_on(
+    result: Result,
+    model: str | None,
+    outlines: Outlines,
+    grid: Grid,
+    region: Region,
+    level: int | None = 0,
+) -> Tissue:
+    """Figures use each layer's finest level. Pictures pass None for the one that suits `grid`."""
+
+    def mask(name: str) -> Array:
+        if name not in result.summary.layers:
+            return np.zeros(region.shape, bool)
+        return result.pyramid(name).sample(grid, region, level).view(bool)
+
+    tissue = mask(TISSUE_LAYER)
+    unreadable = tissue & mask(UNREADABLE_LAYER)
+    rest = tissue ^ unreadable
+    excluded = rest & rasterise(outlines.excluded, grid, region)
+    rest ^= excluded
+    unfamiliar = rest & mask(f"{model}.unfamiliar")
+    return Tissue(tissue, unreadable, excluded, unfamiliar, rest ^ unfamiliar)
+
+
+def tissue_tiles(result: Result, grid: Grid) -> Iterator[Region]:
+    tissue = result.pyramid(TISSUE_LAYER)
+    for tile in grid.region.split(TILE_PX):
+        if tissue.holds_anything(tile.scaled(grid.mpp / tissue.grid.mpp)):
+            yield tile
+
+
+def has_label(labels: Array, wanted: list[int]) -> Array:
+    found = np.zeros(labels.shape, bool)
+    for label in wanted:
+        found |= labels == label
+    return found
