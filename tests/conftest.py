@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import wsiseg
+from tests.support import pixel_model, small_drawing
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 
@@ -15,3 +18,21 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"needs the public data in {folder}; set WSISEG_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def pixel(tmp_path_factory):
+    return pixel_model(tmp_path_factory.mktemp("models") / "pixel")
+
+
+@pytest.fixture(scope="session")
+def slide(tmp_path_factory):
+    return small_drawing().write(tmp_path_factory.mktemp("slides") / "drawn.svs")
+
+
+@pytest.fixture(scope="session")
+def segmented(tmp_path_factory, slide, pixel):
+    """An output folder with `slide` run through `pixel`. Copy it before changing it."""
+    out = tmp_path_factory.mktemp("segmented")
+    assert wsiseg.segment(slide, out, model=pixel, workers=1).ok
+    return out

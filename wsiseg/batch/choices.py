@@ -1,0 +1,75 @@
+"""From names in the settings to the methods that will run, each checked before any slide is read."""
+
+import shutil
+from importlib.util import find_spec
+
+from wsiseg.batch.settings import Settings
+from wsiseg.errors import UsageError
+from wsiseg.methods.network import NetworkMethod
+from wsiseg.methods.tissue.method import Tissue
+from wsiseg.models.folder import Model, bundled_names, load_model
+from wsiseg.records import suggestion
+from wsiseg.results.result import UNREADABLE_LAYER
+
+METHODS = [Tissue.name]
+
+
+def choose_methods(settings: Settings) -> tuple[NetworkMethod, ...]:
+    """The methods that run after tissue detection, which always runs."""
+    if not settings.model and not settings.method:
+        raise UsageError(
+            f"name what to run: --model {'|'.join(bundled_names())}|FOLDER or --method "
+            f"{'|'.join(METHODS)}. A model is only right on its own tissue; see `wsiseg model list`"
+        )
+    for name in settings.method:
+        if name not in METHODS:
+            raise UsageError(f"there is no method '{name}'; {suggestion(name, METHODS)}")
+    models = list({model.folder: model for model in map(load_model, settings.model)}.values())
+    on_gpu = _use_gpu(settings, models)
+    methods = tuple(_network(model, settings, on_gpu) for model in models)
+    names = [layer.name.casefold() for method in methods for layer in method.layers]
+    for name in names:
+        if names.count(name) > 1 or name in (*METHODS, UNREADABLE_LAYER):
+            raise UsageError(f"two layers would be named '{name}'; rename the model's folder")
+    return methods
+
+
+def local_gpus() -> int:
+    # Importing torch takes seconds, so only where there is a driver to use.
+    if not (
+        shutil.which("nvidia-smi")
+        and find_spec("torch")
+        and find_spec("segmentation_models_pytorch")
+    ):
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def _use_gpu(settings: Settings, models: list[Model]) -> bool:
+    is_local = not (settings.scheduler or settings.jobqueue)
+    imported = [model.name for model in models if not model.card.architecture]
+    if settings.device == "auto":
+        suits = models and is_local and not imported and not settings.precision
+        return bool(suits and local_gpus())
+    if settings.device == "cpu":
+        return False
+    if is_local and not local_gpus():
+        raise UsageError(
+            "--device cuda: no CUDA GPU was found, or wsiseg's `gpu` extra is not installed"
+        )
+    if imported:
+        raise UsageError(
+            f"--device cuda: {imported[0]} is an imported graph, which runs on the CPU only"
+        )
+    if settings.precision:
+        raise UsageError("--precision is for the CPU; a GPU runs in half precision")
+    return True
+
+
+def _network(model: Model, settings: Settings, on_gpu: bool) -> NetworkMethod:
+    if settings.precision == "int8" and not model.has_checked_int8:
+        raise UsageError(f"{model.name} has no int8 file that passed its check against fp32")
+    on_cpu = settings.precision or ("int8" if model.has_checked_int8 else "fp32")
+    return NetworkMethod(model, model.content_hash(), "fp16" if on_gpu else on_cpu, settings.tta)

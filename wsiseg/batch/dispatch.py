@@ -1,0 +1,190 @@
+"""Feeds many slides' tasks to the cluster, so that workers never idle and a failure costs one slide.
+
+A slide's work is a generator. It yields a list of tasks, and is resumed with their results, or
+with a SlideError if one of them failed.
+"""
+
+import errno
+import logging
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+from uuid import uuid4
+
+from distributed import Future, KilledWorker
+
+from wsiseg.batch.cluster import Cluster
+from wsiseg.errors import RunStopped, SlideError, WsisegError, one_line
+
+log = logging.getLogger(__name__)
+
+TASKS_PER_THREAD = 2
+TICK_S = 1.0
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+
+@dataclass(frozen=True)
+class Task:
+    call: Callable[[], Any]
+    # Runs in the calling process as soon as the result is in.
+    on_done: Callable[[Any], None] = lambda result: None
+
+
+Steps = Generator[list[Task], list[Any], None]
+
+
+@dataclass(frozen=True)
+class _Failure:
+    error: WsisegError
+    details: str = ""
+
+
+@dataclass(eq=False)
+class _Slide:
+    steps: Steps
+    waiting: deque[tuple[int, Task]] = field(default_factory=deque)
+    results: list[Any] = field(default_factory=list)
+    running: int = 0
+    error: WsisegError | None = None
+
+
+def as_run_stopped(error: BaseException) -> RunStopped | None:
+    if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+        return RunStopped(f"the results cannot be written: {error.strerror}")
+    return error if isinstance(error, RunStopped) else None
+
+
+def _guarded(check: Callable[[], None], call: Callable[[], Any]) -> Any:
+    """Runs on a worker. Errors come back as values, whether or not they can be pickled."""
+    try:
+        check()
+        return call()
+    except Exception as error:
+        details = "" if isinstance(error, WsisegError) else traceback.format_exc()
+        return _Failure(as_run_stopped(error) or SlideError(one_line(error)), details)
+
+
+class Dispatcher:
+    """`check` runs on the worker before each task; `on_tick` runs here about once a second."""
+
+    def __init__(self, cluster: Cluster, check: Callable[[], None], on_tick: Callable[[], None]):
+        self._cluster, self._check, self._on_tick = cluster, check, on_tick
+        self._active: list[_Slide] = []
+        self._flying: dict[Future[Any], tuple[_Slide, int, Task]] = {}
+        self._landed: SimpleQueue[Future[Any]] = SimpleQueue()
+        # Tasks whose worker died. Each is tried alone, to tell the culprit from bystanders.
+        self._suspects: deque[tuple[_Slide, int, Task]] = deque()
+        self._on_trial: Future[Any] | None = None
+
+    def run(self, slides: Iterable[Steps]) -> None:
+        upcoming, threads, ticked = iter(slides), self._cluster.threads(), time.monotonic()
+        while True:
+            if self._suspects and not self._flying:
+                self._on_trial = self._submit(*self._suspects.popleft())
+            while (
+                not (self._suspects or self._on_trial)
+                and len(self._flying) < TASKS_PER_THREAD * threads
+            ):
+                if slide := next((slide for slide in self._active if slide.waiting), None):
+                    slide.running += 1
+                    self._submit(slide, *slide.waiting.popleft())
+                elif steps := next(upcoming, None):
+                    self._active.append(_Slide(steps))
+                    self._advance(self._active[-1], partial(next, steps))
+                else:
+                    break
+            if not self._flying:
+                return
+            with suppress(Empty):
+                self._collect(self._landed.get(timeout=TICK_S))
+            if time.monotonic() - ticked >= TICK_S:
+                self._on_tick()
+                threads, ticked = self._cluster.threads(), time.monotonic()
+
+    def call(self, function: Callable[[], Any]) -> Any:
+        """Run one task and return its result."""
+        results = []
+
+        def steps() -> Steps:
+            results.extend((yield [Task(function)]))
+
+        self.run([steps()])
+        return results[0]
+
+    def _submit(self, slide: _Slide, index: int, task: Task) -> "Future[Any]":
+        # As one partial, the arguments are pickled whole and Dask does not search through them.
+        call = partial(_guarded, self._check, task.call)
+        future: Future[Any] = self._cluster.client.submit(call, key=f"wsiseg-{uuid4().hex}")
+        self._flying[future] = slide, index, task
+        future.add_done_callback(self._landed.put)
+        return future
+
+    def _collect(self, future: "Future[Any]") -> None:
+        slide, index, task = self._flying[future]
+        try:
+            result = future.result(timeout=10 * TICK_S)
+        except TimeoutError:  # Its worker died holding the result, and Dask is running it again.
+            future.add_done_callback(self._landed.put)
+            return
+        except KilledWorker:
+            result = None
+        except (CancelledError, OSError) as error:
+            raise RunStopped(f"the scheduler was lost ({one_line(error)})") from error
+        was_killed, was_alone = future.status == "error", future is self._on_trial
+        del self._flying[future]
+        future.release()
+        self._on_trial = None
+        if was_killed and not was_alone:
+            log.info("a worker was lost; its task will be tried alone")
+            self._suspects.append((slide, index, task))
+            return
+        if was_killed:
+            result = _Failure(
+                SlideError("its decoder crashed or hung, or it used up a worker's memory, twice")
+            )
+        slide.running -= 1
+        if isinstance(result, _Failure):
+            self._fail(slide, result)
+        else:
+            slide.results[index] = result
+            task.on_done(result)
+        if not slide.running and not slide.waiting:
+            steps = slide.steps
+            self._advance(
+                slide,
+                partial(steps.throw, slide.error)
+                if slide.error
+                else partial(steps.send, slide.results),
+            )
+
+    def _fail(self, slide: _Slide, failure: _Failure) -> None:
+        if failure.details:
+            log.debug("%s", failure.details)
+        if isinstance(failure.error, RunStopped):
+            raise failure.error
+        slide.error = slide.error or failure.error
+        slide.waiting.clear()
+        others = deque(suspect for suspect in self._suspects if suspect[0] is not slide)
+        slide.running -= len(self._suspects) - len(others)
+        self._suspects = others
+
+    def _advance(self, slide: _Slide, resume: Callable[[], list[Task]]) -> None:
+        try:
+            tasks = resume()
+            while not tasks:
+                tasks = slide.steps.send([])
+        except StopIteration:
+            self._active.remove(slide)
+            return
+        slide.waiting, slide.results, slide.error = (
+            deque(enumerate(tasks)),
+            [None] * len(tasks),
+            None,
+        )

@@ -1,0 +1,98 @@
+"""The two phases of a batch: every slide is checked, and only then does the long work start."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from wsiseg.batch.dispatch import Dispatcher, Steps, Task, as_run_stopped
+from wsiseg.batch.ledger import Ledger
+from wsiseg.batch.settings import Settings
+from wsiseg.batch.slide_list import SlideInput
+from wsiseg.batch.steps import Checked, check_slide, core_seconds, process_slide
+from wsiseg.engine.job import SlideJob
+from wsiseg.errors import SlideError, UsageError, WsisegError, one_line
+from wsiseg.methods.network import NetworkMethod
+
+# A slide's fixed cost on the progress bar, as so much tissue.
+SLIDE_OVERHEAD_MM2 = 0.2
+# The phase ("checking" or "segmenting"), and how much of it is done, from 0 to 1.
+OnProgress = Callable[[str, float], None]
+
+
+@dataclass
+class Batch:
+    dispatcher: Dispatcher
+    ledger: Ledger
+    settings: Settings
+    on_progress: OnProgress
+    checked: dict[SlideJob, Checked] = field(default_factory=dict)
+
+    def check_models(self, methods: tuple[NetworkMethod, ...]) -> None:
+        for method in methods:
+            try:
+                self.dispatcher.call(method.load)
+            except SlideError as error:
+                raise UsageError(f"model {method.name}: {error}") from error
+
+    def check_slides(self, jobs: list[SlideJob]) -> None:
+        """Every problem that can be known beforehand is shown before the long work starts."""
+        seen = 0
+
+        def steps(job: SlideJob) -> Steps:
+            nonlocal seen
+            try:
+                [checked] = yield [Task(partial(check_slide, job, self.settings.dry_run))]
+                self.checked[job] = checked
+                if self.settings.dry_run:
+                    self.ledger.preview(job.folder.name, checked.tissue_mm2)
+            except SlideError as error:
+                self.ledger.fail(job.folder.name, str(error))
+            seen += 1
+            self.on_progress("checking", seen / len(jobs))
+
+        self.dispatcher.run(map(steps, jobs))
+        self.checked = {job: self.checked[job] for job in jobs if job in self.checked}
+
+    def expected_core_seconds(self) -> float:
+        """Timed on the slide with the most tissue, and scaled to the batch."""
+        areas = {job: each.tissue_mm2 for job, each in self.checked.items() if each.tissue_mm2}
+        if not areas:
+            return 0.0
+        largest = max(areas, key=areas.__getitem__)
+        seconds: float = self.dispatcher.call(partial(core_seconds, largest))
+        return seconds / areas[largest] * sum(area + SLIDE_OVERHEAD_MM2 for area in areas.values())
+
+    def process(self, slides: dict[str, SlideInput], threads: int) -> None:
+        weights = {
+            job: SLIDE_OVERHEAD_MM2 + each.tissue_mm2
+            for job, each in self.checked.items()
+            if each.tissue_mm2 is not None
+        }
+        total, done = sum(weights.values()), 0.0
+        workers_each = -(-threads // max(1, len(weights)))
+
+        def steps(job: SlideJob) -> Steps:
+            name, remaining = job.folder.name, weights.get(job, 0.0)
+
+            def advance(share: float) -> None:
+                nonlocal done, remaining
+                step = min(remaining, share * weights.get(job, 0.0))
+                done, remaining = done + step, remaining - step
+                self.on_progress("segmenting", done / total if total else 1.0)
+
+            try:
+                checked, measuring = self.checked.pop(job), self.settings.measuring
+                self.ledger.finish(
+                    (
+                        yield from process_slide(
+                            job, checked, slides[name].case, measuring, workers_each, advance
+                        )
+                    )
+                )
+            except (WsisegError, OSError) as error:
+                if stopped := as_run_stopped(error):
+                    raise stopped from None
+                self.ledger.fail(name, one_line(error))
+            advance(1.0)
+
+        self.dispatcher.run(map(steps, list(self.checked)))

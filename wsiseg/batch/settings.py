@@ -1,0 +1,78 @@
+"""The settings of `segment`, from a YAML file, options, or both."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, FilePath, model_validator
+
+from wsiseg.models.card import Precision
+from wsiseg.models.folder import bundled_names
+from wsiseg.records import Strict, read_yaml
+from wsiseg.results.summary import Measuring
+from wsiseg.slides.pixel_size import STATED_MPP
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value
+
+
+class Tls(Strict):
+    ca_file: FilePath
+    cert: FilePath
+    key: FilePath
+
+
+class JobQueue(Strict):
+    kind: Literal["slurm", "pbs", "sge", "lsf", "htcondor", "oar", "moab"]
+    jobs: int = Field(gt=0)
+    # Passed to dask-jobqueue as they are: cores, memory, walltime, queue and so on.
+    options: dict[str, Any] = {}
+
+
+class Settings(Measuring):
+    model: Annotated[tuple[str | Path, ...], BeforeValidator(_as_list)] = ()
+    method: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    mpp: float | None = Field(None, ge=STATED_MPP[0], le=STATED_MPP[1])
+    precision: Precision | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    tta: bool = False
+    regions: Path | None = None
+    overwrite: bool = False
+    dry_run: bool = False
+    workers: int | None = Field(None, ge=1, le=1024)
+    scheduler: str | None = None
+    tls: Tls | None = None
+    jobqueue: JobQueue | None = None
+    block_px: int | None = Field(None, ge=64, le=8192, multiple_of=64)
+    hang_after_s: float = Field(120, gt=0)
+
+    @model_validator(mode="after")
+    def _names_one_cluster(self) -> Self:
+        given = [key for key in ("workers", "scheduler", "jobqueue") if getattr(self, key)]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} each choose the cluster; give only one")
+        if bool(self.tls) != (self.scheduler or "").startswith("tls://"):
+            raise ValueError("`tls` (ca_file, cert, key) and a scheduler at tls://... go together")
+        return self
+
+    @property
+    def measuring(self) -> Measuring:
+        return Measuring(**{key: getattr(self, key) for key in Measuring.model_fields})
+
+
+def load_settings(config: Path | None, options: dict[str, Any]) -> Settings:
+    """Options that are given win over the file. Paths in the file are relative to the file."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if config is None:
+        return Settings.checked(given, "settings")
+    values = {key: value for key, value in read_yaml(config).items() if value is not None}
+    beside = config.parent
+    if isinstance(models := _as_list(values.get("model")), list):
+        values["model"] = [
+            name if name in bundled_names() else beside / str(name) for name in models
+        ]
+    if "regions" in values:
+        values["regions"] = beside / str(values["regions"])
+    if isinstance(values.get("tls"), dict):
+        values["tls"] = {key: beside / str(file) for key, file in values["tls"].items()}
+    return Settings.checked(values | given, config)

@@ -1,0 +1,74 @@
+"""Shows progress and log messages: a bar in a terminal, plain lines anywhere else."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+SECONDS_BETWEEN_LINES = 15
+OnProgress = Callable[[str, float], None]
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because the bar takes over the stream to stay below the messages.
+        print(f"wsiseg: {record.getMessage()}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def showing_log(level: int) -> Iterator[None]:
+    logger, printer = logging.getLogger("wsiseg"), _Printer(level)
+    logger.setLevel(level)
+    logger.addHandler(printer)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(printer)
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def showing_progress() -> Iterator[OnProgress]:
+    with showing_log(logging.WARNING), _bar() if sys.stderr.isatty() else _lines() as show:
+        yield show
+
+
+@contextmanager
+def _bar() -> Iterator[OnProgress]:
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    columns = (*Progress.get_default_columns(), TextColumn("left"))
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, speed_estimate_period=600
+    ) as bar:
+        phases = {"checking": bar.add_task("checking", total=1)}
+
+        def show(phase: str, share: float) -> None:
+            if phase not in phases:
+                phases[phase] = bar.add_task(phase, total=1)
+            bar.update(phases[phase], completed=share)
+
+        yield show
+
+
+@contextmanager
+def _lines() -> Iterator[OnProgress]:
+    printed, started = time.monotonic(), {}
+
+    def show(phase: str, share: float) -> None:
+        nonlocal printed
+        now = time.monotonic()
+        since, share_then = started.setdefault(phase, (now, share))
+        if now - printed >= SECONDS_BETWEEN_LINES and share > share_then:
+            left = (now - since) * (1 - share) / (share - share_then)
+            print(f"{phase}: {share:.0%}, about {duration(left)} left", flush=True)
+            printed = now
+
+    yield show

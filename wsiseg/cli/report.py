@@ -1,0 +1,43 @@
+"""`wsiseg report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wsiseg.cli.segment import print_rows
+
+
+def report(
+    folder: Annotated[Path, Argument(help="An output folder, or one slide's folder in it.")],
+    regions: Annotated[
+        Path | None,
+        Option(
+            help="GeoJSON with a tumour bed or exclusions, or a folder of such files. It stays with the result."
+        ),
+    ] = None,
+    clear_regions: Annotated[
+        bool, Option("--clear-regions", help="Drop regions given before.")
+    ] = False,
+    trust_model: Annotated[
+        bool | None, Option(help="Count unfamiliar tissue in the figures.")
+    ] = None,
+    merge_distance_um: Annotated[
+        float | None, Option(help="Join tumour across gaps below this.")
+    ] = None,
+    min_lesion_area_um2: Annotated[
+        float | None, Option(help="Less tumour than this is a speck.")
+    ] = None,
+) -> None:
+    """Rebuild figures, tables and pages from the stored layers."""
+    from wsiseg.reports import rebuild
+
+    rows = rebuild.report(
+        folder,
+        regions,
+        clear_regions=clear_regions,
+        trust_model=trust_model,
+        merge_distance_um=merge_distance_um,
+        min_lesion_area_um2=min_lesion_area_um2,
+    )
+    print_rows(rows)

@@ -1,0 +1,109 @@
+"""`wsiseg segment`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from wsiseg.cli.progress import duration, showing_progress
+
+INTERRUPTED = 130
+ROWS_PRINTED = 30
+
+
+def segment(
+    inputs: Annotated[list[Path], Argument(help="Slides, images, folders, or CSV/TSV lists.")],
+    out: Annotated[Path, Option(help="The output folder. The same command resumes into it.")],
+    model: Annotated[list[str] | None, Option(help="A bundled model or a model folder.")] = None,
+    method: Annotated[
+        list[str] | None, Option(help="A method that needs no model: tissue.")
+    ] = None,
+    mpp: Annotated[
+        float | None,
+        Option(
+            help="The slide's own µm/px. With several slides, it only fills in sizes that are missing or implausible."
+        ),
+    ] = None,
+    config: Annotated[
+        Path | None, Option(help="A YAML settings file. Options win over it.")
+    ] = None,
+    precision: Annotated[
+        str | None, Option(help="fp32 or int8. By default int8, if it passed its check.")
+    ] = None,
+    device: Annotated[str | None, Option(help="auto, cpu or cuda.")] = None,
+    tta: Annotated[
+        bool, Option("--tta", help="Average over flips and turns; 8 times the work.")
+    ] = False,
+    workers: Annotated[
+        int | None, Option(help="Local worker processes. By default one a core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="The address of an existing Dask scheduler.")
+    ] = None,
+    regions: Annotated[
+        Path | None, Option(help="GeoJSON or a mask to use as the tissue, or a folder of them.")
+    ] = None,
+    trust_model: Annotated[
+        bool, Option("--trust-model", help="Count unfamiliar tissue in the figures.")
+    ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace layers made from another slide or settings.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check everything, estimate the time, and write nothing.")
+    ] = False,
+) -> None:
+    """Segment slides into label pyramids, figures and reports."""
+    options: dict[str, Any] = {
+        "mpp": mpp,
+        "precision": precision,
+        "device": device,
+        "workers": workers,
+    }
+    options |= {"scheduler": scheduler, "regions": regions}
+    switches = {"model": model, "method": method, "tta": tta, "trust_model": trust_model}
+    switches |= {"overwrite": overwrite, "dry_run": dry_run}
+    options |= {key: value for key, value in switches.items() if value}
+    try:
+        from wsiseg.batch import run
+
+        with showing_progress() as show:
+            outcome = run.segment(inputs, out, config=config, on_progress=show, **options)
+    except KeyboardInterrupt:
+        print("wsiseg: stopped; the same command carries on from here", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    good = [row for row in outcome.rows if row["status"] != "failed"]
+    print_rows(good)
+    if outcome.expected_seconds is not None:
+        to_do = [row["tissue_mm2"] for row in good if row["status"] == "pending"]
+        print(
+            f"Dry run: {len(to_do)} to do, about {sum(to_do):.1f} mm² of tissue, expected time {duration(outcome.expected_seconds)}"
+        )
+    elif good:
+        failed = len(outcome.rows) - len(good)
+        print(f"Results: {out / 'index.html'}" + (f" ({failed} failed)" if failed else ""))
+    raise typer.Exit(0 if outcome.ok else 1)
+
+
+def print_rows(rows: list[dict[str, Any]]) -> None:
+    from wsiseg.reports.html import figure
+
+    shown = [
+        ("tissue", "tissue_mm2", "mm²"),
+        ("tumour", "tumour_mm2", "mm²"),
+        ("burden", "tumour_burden", "%"),
+        ("not assessed", "unassessed_mm2", "mm²"),
+    ]
+    for row in rows[:ROWS_PRINTED]:
+        figures = [
+            f"{title} {figure(row[key], unit)}"
+            for title, key, unit in shown
+            if row[key] is not None
+        ]
+        model = f" [{row['model']}]" if row["model"] else ""
+        reason = f" ({row['reason']})" if row["reason"] else ""
+        print(f"{row['slide']}{model}: {', '.join([row['status'] + reason, *figures])}")
+    if len(rows) > ROWS_PRINTED:
+        print(f"... and {len(rows) - ROWS_PRINTED} more rows")

@@ -1,0 +1,54 @@
+"""The demo: the real pipeline on a drawn slide, beside the truth that it was drawn from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from wsiseg.batch.phases import OnProgress
+from wsiseg.batch.run import segment
+from wsiseg.datasets.drawn import demo_drawing
+from wsiseg.errors import UsageError, WsisegError
+from wsiseg.geometry import UM2_PER_MM2
+from wsiseg.reports.slide_page import REPORT_FILE
+
+SLIDE_NAME = "drawn-demo.svs"
+
+
+@dataclass(frozen=True)
+class Demo:
+    slide: Path
+    report: Path
+    # The measured value and the true one, by column of `slides.csv`.
+    figures: dict[str, tuple[float, float]]
+
+
+def demo(
+    out: str | Path = "wsiseg-demo", on_progress: OnProgress = lambda phase, share: None
+) -> Demo:
+    drawing, slide = demo_drawing(), Path(out, "slide", SLIDE_NAME)
+    try:
+        slide.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write to {out}: {error.strerror}") from error
+    drawing.write(slide)
+    outcome = segment(slide, out, model="demo", overwrite=True, on_progress=on_progress)
+    [row] = outcome.rows
+    if row["status"] != "done":
+        raise WsisegError(f"the demo ended as {row['status']}: {row['reason']}")
+    envelopes = shapely.convex_hull(shapely.get_parts(drawing.tumour))
+    corners = [shapely.get_coordinates(envelope) for envelope in envelopes]
+    whole_mm2 = shapely.area(envelopes).sum() / UM2_PER_MM2
+    truth = {
+        "tissue_mm2": drawing.tissue_mm2,
+        "tumour_mm2": drawing.tumour_mm2,
+        "whole_tumour_mm2": whole_mm2,
+        "tumour_burden": drawing.tumour_mm2 / whole_mm2,
+        "longest_diameter_mm": max(
+            np.linalg.norm(each - each[:, None], axis=2).max() for each in corners
+        )
+        / 1000,
+    }
+    figures = {name: (row[name], float(true)) for name, true in truth.items()}
+    return Demo(slide, Path(out, row["slide"], REPORT_FILE), figures)
