@@ -8,15 +8,13 @@ import pytest
 import shapely
 import tifffile
 import tiffslide
-import typer
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from typer.testing import CliRunner
 
 import wsiseg
-from wsiseg.cli.export import export as export_command
+from tests.support import run
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Region
@@ -112,7 +110,7 @@ def features_of(path):
 
 
 @pytest.fixture(scope="module")
-def slide(tmp_path_factory):
+def svs(tmp_path_factory):
     path = DRAWING.write(tmp_path_factory.mktemp("slides") / "case.1.svs")
     with tifffile.TiffFile(path, mode="r+") as file:
         description = file.pages.first.tags["ImageDescription"]
@@ -121,8 +119,8 @@ def slide(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def drawn(slide, tmp_path_factory):
-    return store_drawing(tmp_path_factory.mktemp("out") / slide.name, slide)
+def drawn(svs, tmp_path_factory):
+    return store_drawing(tmp_path_factory.mktemp("out") / svs.name, svs)
 
 
 @settings(max_examples=150)
@@ -222,7 +220,7 @@ def test_ome_tiff_says_that_it_has_labels_in_unfamiliar_tissue(tmp_path, caplog)
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 def test_ome_zarr_is_valid_and_holds_the_slide_with_its_labels(
-    version, drawn, slide, tmp_path, monkeypatch
+    version, drawn, svs, tmp_path, monkeypatch
 ):
     from ome_zarr.io import parse_url
     from ome_zarr.reader import Reader
@@ -244,7 +242,7 @@ def test_ome_zarr_is_valid_and_holds_the_slide_with_its_labels(
         assert [level.shape[-1] for level in node.data] == [2301, 1151, 576, 288]
         scales = [level[0]["scale"][-1] for level in node.metadata["coordinateTransformations"]]
         assert scales == [0.5, 1, 2, 4]
-    with wsiseg.open_slide(slide) as opened:
+    with wsiseg.open_slide(svs) as opened:
         rgb = opened.read(opened.grid().region).transpose(2, 0, 1)
     net = np.asarray(wsiseg.open_result(drawn).layer("net")).repeat(2, 0).repeat(2, 1)[:, :2301]
     for node, expected in [(image, rgb), (labels[1], net)]:
@@ -254,8 +252,8 @@ def test_ome_zarr_is_valid_and_holds_the_slide_with_its_labels(
     assert not any(b"Jane Roe" in file.read_bytes() for file in path.rglob("*") if file.is_file())
 
 
-def test_ome_zarr_leaves_unreadable_tiles_white_and_says_so(slide, tmp_path, caplog):
-    damaged = shutil.copy(slide, tmp_path / "damaged.svs")
+def test_ome_zarr_leaves_unreadable_tiles_white_and_says_so(svs, tmp_path, caplog):
+    damaged = shutil.copy(svs, tmp_path / "damaged.svs")
     with tifffile.TiffFile(damaged) as file:
         offset = file.pages.first.dataoffsets[0]
     with damaged.open("r+b") as file:
@@ -275,8 +273,8 @@ def test_classes_out_of_domain_are_refused(format, tmp_path):
     assert not (tmp_path / "x").exists()
 
 
-def test_out_of_domain_still_gives_other_layers_and_trusted_classes(drawn, slide, tmp_path):
-    foreign = store_drawing(tmp_path / "a", slide, status="out_of_domain")
+def test_out_of_domain_still_gives_other_layers_and_trusted_classes(drawn, svs, tmp_path):
+    foreign = store_drawing(tmp_path / "a", svs, status="out_of_domain")
     trusted = store_specks(tmp_path / "b", status="out_of_domain", domain_check="overridden")
     [path] = wsiseg.export(foreign, "geojson", tmp_path, layers=["tissue", "net.unfamiliar"])
     assert len(features_of(path)) == 2
@@ -316,10 +314,10 @@ def test_nothing_is_replaced_unasked(format, drawn, tmp_path):
     assert features_of(path) if path.is_file() else not (path / "labels" / "unreadable").exists()
 
 
-def test_slides_and_results_are_never_written_over(drawn, slide, tmp_path):
-    (tmp_path / "link").symlink_to(slide)
+def test_slides_and_results_are_never_written_over(drawn, svs, tmp_path):
+    (tmp_path / "link").symlink_to(svs)
     other = store_specks(tmp_path / "other")
-    for out in (slide, tmp_path / "link", drawn, drawn / "net.ome.zarr", other / "new" / "x"):
+    for out in (svs, tmp_path / "link", drawn, drawn / "net.ome.zarr", other / "new" / "x"):
         with pytest.raises(UsageError, match="choose another path"):
             wsiseg.export(drawn, "ome-zarr", out, overwrite=True)
 
@@ -352,9 +350,14 @@ def test_a_wrong_call_names_its_cause(format, options, message, drawn, tmp_path)
         wsiseg.export(drawn, format, tmp_path, **options)
 
 
-def test_the_command_prints_what_it_wrote(drawn, tmp_path):
-    app, out = typer.Typer(), tmp_path / "x.geojson"
-    app.command()(export_command)
-    arguments = [str(drawn), "--format", "geojson", "--out", str(out), "--layer", "tissue"]
-    assert CliRunner().invoke(app, arguments).output == f"{out}\n"
-    assert [about["metadata"]["layer"] for about, _ in features_of(out)] == ["tissue"]
+def test_the_command_exports_a_real_run(segmented, tmp_path):
+    out, path = shutil.copytree(segmented, tmp_path / "out"), tmp_path / "drawn.svs.geojson"
+    store_failure(out / "bad.svs", "the file is empty")
+    done = run("export", out, "--format", "geojson", "--out", tmp_path)
+    assert (done.returncode, done.stdout) == (0, f"{path}\n")
+    assert "bad.svs failed" in done.stderr
+    result = wsiseg.open_result(out / "drawn.svs")
+    grid = result.pyramid("pixel").grid
+    again = rasterise(read_outlines(path, result.frame).included, grid, grid.region)
+    assert again.any()
+    assert np.array_equal(again, result.pyramid("pixel").read(grid.region))

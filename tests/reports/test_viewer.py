@@ -2,9 +2,7 @@ import http.client
 import io
 import json
 import shutil
-import signal
 import subprocess
-import sys
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -15,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import wsiseg
 from tests.reports.test_exports import DRAWING, RING, store_drawing, store_failure
+from tests.support import WSISEG
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Region
 from wsiseg.layers import TUMOUR_COLOUR
@@ -193,17 +192,13 @@ def test_a_wrong_call_names_its_cause(viewer, out, tmp_path):
             wsiseg.view(out, port)
 
 
-def test_the_command_prints_its_address_listens_on_loopback_and_ends_on_ctrl_c(out):
-    program = (
-        "import signal, typer; from wsiseg.cli.view import view;"
-        "signal.signal(signal.SIGINT, signal.default_int_handler); typer.run(view)"
-    )
-    with subprocess.Popen([sys.executable, "-c", program, out], stdout=subprocess.PIPE) as process:
+def test_the_command_prints_its_address_listens_on_loopback_and_stops_cleanly(out):
+    with subprocess.Popen([*WSISEG, "view", out], stdout=subprocess.PIPE) as process:
         try:
             url = process.stdout.readline().decode().strip()
             assert [slide["name"] for slide in json.loads(get(url, "slides")[1])] == NAMES
             sockets = psutil.Process(process.pid).net_connections()
             assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
     assert process.returncode == 0

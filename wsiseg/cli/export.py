@@ -1,9 +1,12 @@
 """`wsiseg export`."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from wsiseg.cli.progress import showing_log
 
 
 def export(
@@ -23,7 +26,9 @@ def export(
     """Write results as files for QuPath, napari and other programs."""
     from wsiseg.reports.exports.export import export as write
 
-    for written in write(
-        path, format, out, layers=layer, ome_zarr_version=ome_zarr_version, overwrite=overwrite
-    ):
-        typer.echo(typer.format_filename(written))
+    with showing_log(logging.WARNING):
+        written = write(
+            path, format, out, layers=layer, ome_zarr_version=ome_zarr_version, overwrite=overwrite
+        )
+    for each in written:
+        typer.echo(typer.format_filename(each))

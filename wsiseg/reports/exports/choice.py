@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 from wsiseg.errors import UsageError
-from wsiseg.results.result import Result
+from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Summary
-
-TISSUE, UNREADABLE = "tissue", "unreadable"
 
 
 def untrusted_model(summary: Summary, layer: str) -> str | None:
@@ -21,7 +19,7 @@ def untrusted_model(summary: Summary, layer: str) -> str | None:
 def caveat_layers(result: Result) -> list[str]:
     """The layers that mark some area as not assessed."""
     summary = result.summary
-    names = [*(f"{model}.unfamiliar" for model in summary.models), UNREADABLE]
+    names = [*(f"{model}.unfamiliar" for model in summary.models), UNREADABLE_LAYER]
     return [name for name in names if name in summary.layers and _holds_anything(result, name)]
 
 
@@ -42,8 +40,8 @@ def choose_layers(result: Result, format: str, asked: Sequence[str] | None) -> l
 
 
 def _default_layers(result: Result, format: str) -> list[str]:
-    answers = list(result.summary.models) or [TISSUE]
+    answers = list(result.summary.models) or [TISSUE_LAYER]
     if format == "ome-tiff":
         return answers[:1]
-    has_tissue = format == "ome-zarr" and TISSUE in result.summary.layers
-    return [*[TISSUE] * has_tissue, *answers, *caveat_layers(result)]
+    has_tissue = format == "ome-zarr" and TISSUE_LAYER in result.summary.layers
+    return [*[TISSUE_LAYER] * has_tissue, *answers, *caveat_layers(result)]

@@ -9,9 +9,9 @@ from PIL import Image
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region
-from wsiseg.reports.exports.choice import TISSUE, caveat_layers, untrusted_model
+from wsiseg.reports.exports.choice import caveat_layers, untrusted_model
 from wsiseg.results.pyramid import level_grids
-from wsiseg.results.result import OVERVIEW_FILE, Result
+from wsiseg.results.result import OVERVIEW_FILE, TISSUE_LAYER, Result
 from wsiseg.results.summary import StoredLayer
 from wsiseg.slides.slide import WHITE, Slide
 
@@ -49,7 +49,7 @@ class Scene:
     def describe(self) -> dict[str, Any]:
         summary = self._summary
         untrusted = {name: untrusted_model(summary, name) for name in summary.layers}
-        shown = [*(summary.models or [TISSUE]), *caveat_layers(self._result)]
+        shown = [*(summary.models or [TISSUE_LAYER]), *caveat_layers(self._result)]
         notes = [
             f"This tissue is out of domain for '{model}': its labels are not an assessment, "
             "so its layers start switched off."
