@@ -1,10 +1,15 @@
 """Formats in which one slide is several files."""
 
 import configparser
+import warnings
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+from wsiseg.errors import SlideError
 
 WHOLE_SLIDE_DICOM = "1.2.840.10008.5.1.4.1.1.77.1.6"
+SERIES_TAG, TOTAL_ROWS_TAG = 0x0020_000E, 0x0048_0007
 
 
 def is_zarr(path: Path) -> bool:
@@ -28,11 +33,54 @@ def dicom_series(path: Path) -> str | None:
 
 @lru_cache(maxsize=8192)
 def _dicom_series(path: Path, _modified: int) -> str | None:
-    import pydicom
+    kind, series = _dicom_fields(path, ["SOPClassUID", "SeriesInstanceUID"], SERIES_TAG)
+    return str(series) if series and kind == WHOLE_SLIDE_DICOM else None
 
-    tags = ["SOPClassUID", "SeriesInstanceUID"]
-    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags)
-    return str(header.SeriesInstanceUID) if header.SOPClassUID == WHOLE_SLIDE_DICOM else None
+
+def _dicom_fields(path: Path, names: list[str], last_tag: int) -> list[Any]:
+    """Reads no further than it must: a header can list every one of a million frames."""
+    from pydicom.filereader import read_partial
+
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        header = read_partial(file, stop_when=lambda tag, *_: tag > last_tag)
+        return [header.get(name) for name in names]
+
+
+def _dicom_level_sizes(files: tuple[Path, ...]) -> list[tuple[int, int]]:
+    sizes = []
+    for file in files:
+        names = ["ImageType", "TotalPixelMatrixColumns", "TotalPixelMatrixRows"]
+        kind, width, height = _dicom_fields(file, names, TOTAL_ROWS_TAG)
+        if "VOLUME" in (kind or ()):
+            if not (width and height):
+                raise SlideError(f"{file.name}, one of its levels, is truncated or damaged")
+            sizes.append((width, height))
+    return sizes
+
+
+def _read_ini(path: Path) -> configparser.ConfigParser:
+    index = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
+    index.read_string(path.read_text("utf-8-sig", errors="surrogateescape"))
+    return index
+
+
+def _mrxs_size(index: configparser.ConfigParser) -> tuple[int, int]:
+    finest = index[index["HIERARCHICAL"]["HIER_0_VAL_0_SECTION"]]
+    # A scan saved at a lower resolution joins several camera images into each stored one.
+    joined = 2 ** min(int(finest["IMAGE_CONCAT_FACTOR"]), 4)
+    width = int(index["GENERAL"]["IMAGENUMBER_X"]) * int(finest["DIGITIZER_WIDTH"])
+    height = int(index["GENERAL"]["IMAGENUMBER_Y"]) * int(finest["DIGITIZER_HEIGHT"])
+    return width // joined, height // joined
+
+
+def claimed_sizes(path: Path) -> list[tuple[int, int]]:
+    """The level sizes in px that an MRXS or DICOM slide claims, found without opening it."""
+    if path.suffix.lower() == ".mrxs":
+        try:
+            return [_mrxs_size(_read_ini(path.with_suffix("") / "Slidedat.ini"))]
+        except (configparser.Error, KeyError, TypeError, ValueError):
+            return []  # Whether such an index can be used is for OpenSlide to say.
+    return _dicom_level_sizes(files_of(path)) if dicom_series(path) else []
 
 
 def files_of(path: Path) -> tuple[Path, ...]:
@@ -41,9 +89,8 @@ def files_of(path: Path) -> tuple[Path, ...]:
     if suffix == ".mrxs":
         return path, *sorted(file for file in path.with_suffix("").iterdir() if file.is_file())
     if suffix in (".vms", ".vmu"):
-        index = configparser.ConfigParser(interpolation=None, strict=False)
-        index.read(path, encoding="latin-1")
-        named = (path.parent / value for section in index.values() for value in section.values())
+        values = (value for section in _read_ini(path).values() for value in section.values())
+        named = (path.parent / value for value in values if value)
         return path, *sorted(file for file in named if file.is_file())
     if series := dicom_series(path):
         return tuple(sorted(file for file in path.parent.iterdir() if dicom_series(file) == series))

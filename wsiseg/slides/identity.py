@@ -12,6 +12,7 @@ SAMPLES = 512
 
 def content_hash(files: Sequence[Path]) -> str:
     """Of every byte up to 32 MiB. Of a larger slide, its file sizes and 32 MiB spread evenly."""
+    files = [file for entry in files for file in _files_in(entry)]
     sizes = {file: file.stat().st_size for file in files}
     ordered = sorted(files, key=sizes.__getitem__)
     digest = hashlib.sha256(repr([sizes[file] for file in ordered]).encode())
@@ -27,3 +28,7 @@ def content_hash(files: Sequence[Path]) -> str:
                 stream.seek(int(start))
                 digest.update(stream.read(SAMPLE_BYTES))
     return digest.hexdigest()
+
+
+def _files_in(entry: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, entry.rglob("*"))) if entry.is_dir() else [entry]

@@ -11,15 +11,19 @@ from wsiseg.errors import SlideError, one_line
 from wsiseg.slides.companions import is_dicom, is_zarr
 from wsiseg.slides.picture import PictureSource
 from wsiseg.slides.pixel_size import choose_pixel_size, doubt_about
+from wsiseg.slides.samples import FLUOROPHORES
 from wsiseg.slides.slide import Slide
 from wsiseg.slides.source import Header, Source, check_size
-from wsiseg.slides.tiff import TiffSource, check_complete
+from wsiseg.slides.tiff import TiffSource
+from wsiseg.slides.tiff_checks import check_complete
 from wsiseg.slides.vendor import VendorSource
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PICTURE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM")
-# What tifffile logs about a damaged file is raised here as one clear error.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
+NDPI_FILTER_TAG = 65434
+# What these libraries log about a damaged file is raised here as one clear error.
+for library in ("tifffile", "imagecodecs"):
+    logging.getLogger(library).addHandler(logging.NullHandler())
 
 
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
@@ -49,8 +53,12 @@ def open_source(path: Path) -> Source:
         raise SlideError("permission to read it is denied") from error
     except Exception as error:  # Parsers of damaged headers fail in every way.
         raise SlideError(f"the file is truncated or damaged ({one_line(error)})") from error
-    for level in source.header.levels:
-        check_size(level)
+    try:
+        for level in source.header.levels:
+            check_size(level)
+    except SlideError:
+        source.close()
+        raise
     return source
 
 
@@ -83,15 +91,19 @@ def _reader_for(path: Path) -> Source:
 
 
 def _tiff_reader(path: Path, vendor: str | None) -> Source:
+    if vendor in (None, "generic-tiff"):
+        return TiffSource(path)
     with tifffile.TiffFile(path) as file:
-        if not file.pages:
-            raise SlideError("the file is truncated: it ends before its first image")
-        # Only OpenSlide converts the YCbCr of these tiles whether or not they are subsampled.
-        is_ycbcr = file.pages.first.compression == tifffile.COMPRESSION.APERIO_JP2000_YCBC
-        ours = vendor is None or (vendor in ("aperio", "generic-tiff") and not is_ycbcr)
-        if not ours:
-            check_complete(file)
-    return TiffSource(path) if ours else VendorSource(path)
+        # Only OpenSlide converts the YCbCr of Aperio's JPEG 2000 whether or not it is subsampled.
+        # Other writers use the same code for RGB.
+        page = file.pages.first
+        if vendor == "aperio" and page.compression != tifffile.COMPRESSION.APERIO_JP2000_YCBC:
+            return TiffSource(path)
+        check_complete(file)
+        is_filtered = vendor == "hamamatsu" and FLUOROPHORES.search(
+            str(page.tags.valueof(NDPI_FILTER_TAG, ""))
+        )
+    return VendorSource(path, "fluorescence" if is_filtered else "colour")
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """Plain PNG, JPEG and BMP pictures, which can only be decoded whole."""
 
-import threading
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
 from wsiseg.slides.pixel_size import micrometres
-from wsiseg.slides.source import Header, Level, check_size, to_rgb
+from wsiseg.slides.samples import to_rgb, used_bits
+from wsiseg.slides.source import Header, Level, check_size
 
 # check_size sets the limit instead, with a message that says what to do.
 Image.MAX_IMAGE_PIXELS = None
@@ -17,12 +19,13 @@ TILE_PX = 1024
 
 
 class PictureSource:
+    """Decodes on opening, since nothing less shows that a picture is whole."""
+
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._lock = threading.Lock()
-        self._rgb: Array | None = None
         with Image.open(path, formats=["PNG", "JPEG", "BMP"]) as image:
             check_size(Level(*image.size, *image.size))
+            if image.mode == "CMYK":
+                raise SlideError("its colours are stored as CMYK; save it as RGB")
             dpi = [float(dots) for dots in image.info.get("dpi", (0, 0))]
             self.header = Header(
                 format=str(image.format),
@@ -31,26 +34,25 @@ class PictureSource:
                 mpp=micrometres([1 / dots for dots in dpi], ["in", "in"]) if all(dpi) else None,
                 mpp_source=f"{image.format} resolution field",
                 imaging="greyscale" if image.mode in ("1", "L", "LA", "I;16") else "colour",
-                icc_profile=image.info.get("icc_profile") if image.mode != "CMYK" else None,
-                orientation=image.getexif().get(ExifTags.Base.Orientation, 1),
+                icc_profile=image.info.get("icc_profile"),
+                # PNG's own getexif would decode the picture a second time.
+                orientation=Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1),
             )
+            self._samples = np.atleast_3d(_decode(path, image))
+        is_deep = self._samples.dtype == np.uint16
+        self._bits = used_bits(int(self._samples.max()), 16) if is_deep else 8
 
     def tile(self, level: int, tile: Region) -> Array | None:
-        with self._lock:
-            if self._rgb is None:
-                self._rgb = self._decode()
-        return self._rgb[tile.slices]
-
-    def _decode(self) -> Array:
-        try:
-            with Image.open(self._path) as image:
-                if image.mode == "I;16":
-                    return to_rgb(np.asarray(image)[..., None], bits=16)
-                return to_rgb(
-                    np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
-                )
-        except (OSError, SyntaxError) as error:
-            raise SlideError(f"the picture is truncated or damaged ({error})") from error
+        return to_rgb(self._samples[tile.slices], self._bits)
 
     def close(self) -> None:
-        self._rgb = None
+        self._samples = np.empty((0, 0, 3), np.uint8)
+
+
+def _decode(path: Path, image: Image.Image) -> Array:
+    """Pillow passes over damage inside a JPEG or PNG, and keeps only 8 bits of 16-bit colour."""
+    if image.format == "BMP":
+        return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    if image.format == "PNG":
+        return np.asarray(imagecodecs.png_decode(path.read_bytes()))
+    return np.asarray(simplejpeg.decode_jpeg(path.read_bytes(), "RGB", strict=True))

@@ -9,12 +9,17 @@ from wsiseg.slides.source import Header
 PLAUSIBLE_MPP = (0.08, 40.0)
 # What a user may state: wider, for thumbnails and unusual optics.
 STATED_MPP = (0.01, 1000.0)
-# Objective power times µm/px is about 10 on every scanner, so a figure off by ten stands out.
-PLAUSIBLE_POWER_TIMES_MPP = (3.5, 45.0)
-PRINT_DPI = (720, 800, 1000, 1200, 1440, 1600, 2400, 3200, 4800)
+# Objective power times µm/px is about 10 on most scanners and 2.4 on the finest,
+# so a figure off by ten stands out.
+PLAUSIBLE_POWER_TIMES_MPP = (2.0, 45.0)
+POWER_AT_1_MPP = 10
+PRINT_DPI = (
+    *(700, 720, 800, 900, 960, 1000, 1200, 1440, 1500, 1600, 1800, 2000, 2400, 2880),
+    *(3000, 3200, 3600, 4000, 4800, 5000, 6000, 6400, 7200, 9600),
+)
 UM_PER_UNIT = {
     **dict.fromkeys(["nm", "nanometer"], 1e-3),
-    **dict.fromkeys(["µm", "μm", "\\u00B5m", "um", "micron", "micrometer"], 1.0),
+    **dict.fromkeys(["µm", "μm", "\\u00B5m", "um", "micron", "microns", "micrometer"], 1.0),
     **dict.fromkeys(["mm", "millimeter"], 1e3),
     **dict.fromkeys(["cm", "centimeter"], 1e4),
     **dict.fromkeys(["m", "meter"], 1e6),
@@ -41,7 +46,9 @@ def doubt_about(header: Header) -> str | None:
         return f"{found}: slides have {low:g} to {high:g}"
     if not 1 / 3 <= x / y <= 3:
         return f"{found}: pixels are not that far from square"
-    if any(math.isclose(UM_PER_UNIT["inch"] / x, dpi, rel_tol=1e-4) for dpi in PRINT_DPI):
+    if header.mpp_is_placeholder and header.magnification != POWER_AT_1_MPP:
+        return f"{found}: one pixel per unit is what programs write when they do not know"
+    if any(math.isclose(UM_PER_UNIT["inch"] / x, dpi, rel_tol=2e-5) for dpi in PRINT_DPI):
         return f"{found}: it is a print resolution"
     low, high = PLAUSIBLE_POWER_TIMES_MPP
     if header.magnification and not low <= header.magnification * x <= high:
@@ -58,7 +65,8 @@ def choose_pixel_size(
         stated = fallback
     if stated is not None:
         if not STATED_MPP[0] <= stated <= STATED_MPP[1]:
-            raise SlideError(f"{stated:g} µm/px is outside {STATED_MPP[0]} to {STATED_MPP[1]:g}")
+            low, high = STATED_MPP
+            raise SlideError(f"--mpp {stated:g} is outside {low:g} to {high:g} µm/px")
         return (stated, stated), "stated by the user"
     if doubt or header.mpp is None:
         raise SlideError(f"{doubt}; give the true µm/px with --mpp")

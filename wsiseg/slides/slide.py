@@ -1,20 +1,20 @@
 """One reader for every format: any region, upright, as sRGB, at a stated µm/px."""
 
-import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from PIL import Image, ImageCms
+from PIL.ImageCms import ImageCmsTransform
 
 from wsiseg.errors import SlideError, one_line
 from wsiseg.geometry import Array, BoxUm, Grid, Region, paste
+from wsiseg.slides.colour_profile import srgb_transform, to_srgb
 from wsiseg.slides.frame import ORIENTATIONS, Frame
 from wsiseg.slides.resampling import Axis, Resampling
-from wsiseg.slides.source import Level, Source
+from wsiseg.slides.source import Level, Source, whole_factor
 
 WHITE = 255
 # A level this much coarser than what was asked for still counts as fine enough.
@@ -29,6 +29,7 @@ class _Read:
     """What the pieces of one read share: the tiles along their common edge, and the damage."""
 
     level: int
+    needed: Region
     on_tile: Callable[[], None]
     tiles: dict[Region, Array | None]
     unreadable: dict[Region, str]
@@ -44,7 +45,10 @@ class Slide:
         orientation = header.orientation if header.orientation in ORIENTATIONS else 1
         self._turned, *self._mirrored = ORIENTATIONS[orientation]
         order = -1 if self._turned else 1
-        self._sizes = [(level.width, level.height)[::order] for level in header.levels]
+        self._sizes = [
+            (level.height, level.width) if self._turned else (level.width, level.height)
+            for level in header.levels
+        ]
         bounds = header.bounds or Region(0, 0, 0, 0)
         (width, height), (mpp_x, mpp_y) = self._sizes[0], mpp[::order]
         self.frame = Frame(width, height, mpp_x, mpp_y, orientation, bounds.x, bounds.y)
@@ -58,7 +62,10 @@ class Slide:
 
     def read(self, region: Region, mpp: float | None = None) -> Array:
         """(height, width, 3) uint8 RGB. `region` is in pixels of `mpp`, by default the slide's."""
-        rgb, unreadable = self.read_around_damage(region, mpp or self.mpp)
+        try:
+            rgb, unreadable = self.read_around_damage(region, mpp or self.mpp)
+        except SlideError as error:
+            raise SlideError(f"{self.path}: {error}") from error
         if unreadable:
             raise SlideError(
                 f"{self.path}: a tile is unreadable ({next(iter(unreadable.values()))})"
@@ -70,17 +77,22 @@ class Slide:
     ) -> tuple[Array, dict[BoxUm, str]]:
         """As `read`, with unreadable tiles left white and listed with their errors."""
         rgb = np.full((*region.shape, 3), WHITE, np.uint8)
-        read = _Read(self._best_level(mpp), on_tile, {}, {})
-        x, y = self._axes(read.level, mpp)
         inside = region & self.grid(mpp).region
-        for piece in self._pieces(inside, x, y):
+        if not inside.area:
+            return rgb, {}
+        level = self._best_level(mpp)
+        x, y = self._axes(level, mpp)
+        needed = self._as_stored(level, self._clamp(level, Resampling(inside, x, y).stored))
+        read = _Read(level, needed, on_tile, {}, {})
+        for piece in self._pieces(inside, level, x, y):
             resampling = Resampling(piece, x, y)
             pixels = resampling.apply(self._read_upright(resampling.stored, read))
-            rgb[piece.within(region)] = self._to_srgb(pixels)
+            transform = self._colour_transform
+            rgb[piece.within(region)] = to_srgb(pixels, transform) if transform else pixels
         return rgb, {self._box_um(read.level, tile): why for tile, why in read.unreadable.items()}
 
-    def _pieces(self, region: Region, x: Axis, y: Axis) -> list[Region]:
-        """Pieces as long as may be along the stored rows, so that a strip is decoded once."""
+    def _pieces(self, region: Region, level: int, x: Axis, y: Axis) -> list[Region]:
+        """Pieces as long as may be along the stored rows, in an order that decodes little twice."""
         along, across = (y, x) if self._turned else (x, y)
         extent = region.height if self._turned else region.width
         length = max(1, min(extent, int(PIECE_SIDE_PX / max(along.scale, 1))))
@@ -89,17 +101,14 @@ class Slide:
         width, height = (depth, length) if self._turned else (length, depth)
         pieces = Region(0, 0, region.width, region.height).split(width, height)
         moved = [Region(region.x + p.x, region.y + p.y, p.width, p.height) for p in pieces]
-        return sorted(moved) if self._turned else moved
+        # A piece keeps its tiles for the next: the one beside it for strips, else the one below.
+        stored = self.header.levels[level]
+        is_stripped = stored.tile_width >= stored.width
+        return sorted(moved) if self._turned == is_stripped else moved
 
     def _downsample(self, level: int, axis: int) -> float:
-        """Levels are made by whole factors and their sizes rounded, so 16.0018 means 16."""
         full, size = self._sizes[0], self._sizes[level]
-        longer = int(full[1] > full[0])
-        ratio = full[longer] / size[longer]
-        for whole in (2 ** round(np.log2(ratio)), round(ratio)):
-            if all(abs(a / whole - b) < 1 for a, b in zip(full, size, strict=True)):
-                return float(whole)
-        return full[axis] / size[axis]
+        return whole_factor(full, size) or full[axis] / size[axis]
 
     def _best_level(self, mpp: float) -> int:
         fine_enough = [
@@ -114,7 +123,7 @@ class Slide:
         axes = []
         for axis, own_mpp in enumerate((self.frame.mpp_x, self.frame.mpp_y)):
             downsample = self._downsample(level, axis)
-            # Mirroring brings the part of a pixel that a level lost at its far edge to the near one.
+            # Mirroring brings the part of a pixel that a level lost at its far edge to the near.
             lost = self._sizes[0][axis] / downsample - self._sizes[level][axis]
             axes.append(Axis(mpp / (own_mpp * downsample), lost if self._mirrored[axis] else 0.0))
         return axes
@@ -135,66 +144,64 @@ class Slide:
         top, bottom = ((edge + y.offset) / y.scale for edge in (box.y, box.bottom))
         return left, top, right, bottom
 
-    def _read_upright(self, region: Region, read: _Read) -> Array:
-        """A region of a level, with the level's edge repeated where the region reaches past it."""
-        width, height = self._sizes[read.level]
+    def _as_stored(self, level: int, region: Region) -> Region:
+        return self._turn(self._mirror(level, region))
+
+    def _clamp(self, level: int, region: Region) -> Region:
+        """The part of a region inside a level, or the nearest pixels if there is none."""
+        width, height = self._sizes[level]
         left, top = min(max(region.x, 0), width - 1), min(max(region.y, 0), height - 1)
         right, bottom = min(max(region.right, 1), width), min(max(region.bottom, 1), height)
-        inside = Region.between(left, top, right, bottom)
-        pixels = self._read_stored(self._turn(self._mirror(read.level, inside)), read)
+        return Region.between(left, top, right, bottom)
+
+    def _read_upright(self, region: Region, read: _Read) -> Array:
+        """A region of a level, with the level's edge repeated where the region reaches past it."""
+        inside = self._clamp(read.level, region)
+        pixels = self._read_stored(self._as_stored(read.level, inside), read)
         pixels = pixels.transpose(1, 0, 2) if self._turned else pixels
         pixels = pixels[:: -1 if self._mirrored[1] else 1, :: -1 if self._mirrored[0] else 1]
         if inside == region:
             return np.ascontiguousarray(pixels)
-        rows = np.arange(region.y, region.bottom).clip(top, bottom - 1) - top
-        columns = np.arange(region.x, region.right).clip(left, right - 1) - left
-        return pixels.take(rows, axis=0).take(columns, axis=1)
+        rows = np.arange(region.y, region.bottom).clip(inside.y, inside.bottom - 1) - inside.y
+        columns = np.arange(region.x, region.right).clip(inside.x, inside.right - 1) - inside.x
+        return np.asarray(pixels.take(rows, axis=0).take(columns, axis=1))
 
     def _read_stored(self, region: Region, read: _Read) -> Array:
         level = self.header.levels[read.level]
-        pixels = np.full((*region.shape, 3), WHITE, np.uint8)
+        pixels = np.empty((*region.shape, 3), np.uint8)
         earlier, read.tiles = read.tiles, {}
         for tile in region.tiles(level.tile_width, level.tile_height):
             rgb = earlier[tile] if tile in earlier else self._decode(level, tile, read)
             read.tiles[tile] = rgb
-            if rgb is not None:
-                paste(pixels, region, rgb, Region(tile.x, tile.y, rgb.shape[1], rgb.shape[0]))
+            if rgb is None:
+                pixels[(tile & region).within(region)] = WHITE
+            else:
+                paste(pixels, region, rgb, tile & read.needed)
         return pixels
 
     def _decode(self, level: Level, tile: Region, read: _Read) -> Array | None:
+        """The part of a tile that the read needs."""
         read.on_tile()
-        needed = tile & Region(0, 0, level.width, level.height)
+        inside = tile & Region(0, 0, level.width, level.height)
         try:
             rgb = self._source.tile(read.level, tile)
-            if rgb is not None and (rgb.shape[0] < needed.height or rgb.shape[1] < needed.width):
+            if rgb is None:
+                return None
+            if rgb.shape[0] < inside.height or rgb.shape[1] < inside.width:
                 raise ValueError("the tile is smaller than the file says")
         except (MemoryError, SlideError):
             raise
         except Exception as error:  # Every codec has errors of its own.
-            read.unreadable[needed] = one_line(error)
+            read.unreadable[inside] = one_line(error)
             return None
-        return rgb
-
-    def _to_srgb(self, rgb: Array) -> Array:
-        if self._colour_transform is None:
-            return rgb
-        return np.asarray(self._colour_transform.apply(Image.fromarray(rgb)))
+        needed = tile & read.needed
+        # A copy lets go of the rest, which for a strip is as wide as the slide.
+        return rgb if needed == tile else rgb[needed.within(tile)].copy()
 
     @cached_property
-    def _colour_transform(self) -> Any:
-        if not self.header.icc_profile or self.header.imaging != "colour":
-            return None
-        try:
-            profile = ImageCms.ImageCmsProfile(io.BytesIO(self.header.icc_profile))
-            transform = ImageCms.buildTransform(
-                profile, ImageCms.createProfile("sRGB"), "RGB", "RGB"
-            )
-        except (OSError, ImageCms.PyCMSError) as error:
-            raise SlideError(f"its ICC colour profile cannot be used ({error})") from error
-        # Many profiles are sRGB under another name, and would only cost time.
-        probe = (np.indices((6, 6, 6)).reshape(3, 1, -1).transpose(1, 2, 0) * 51).astype(np.uint8)
-        change = np.asarray(transform.apply(Image.fromarray(probe))).astype(int) - probe
-        return transform if np.abs(change).max() > 1 else None
+    def _colour_transform(self) -> ImageCmsTransform | None:
+        profile = self.header.icc_profile
+        return srgb_transform(profile) if profile and self.header.imaging == "colour" else None
 
     def close(self) -> None:
         self._source.close()

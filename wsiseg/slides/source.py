@@ -1,5 +1,7 @@
 """What every file format provides: a description, and tiles as they are stored."""
 
+import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -10,6 +12,13 @@ from wsiseg.geometry import Array, Region
 # Limits, all above real slides. They keep a false header from taking the machine's memory.
 MAX_SIDE_PX = 500_000
 MAX_DECODED_AT_ONCE_PX = 256_000_000
+
+# Label, macro and thumbnail images: their names, and a size that none of them reaches.
+NOT_THE_SLIDE = re.compile(
+    r"(?<![a-z])(label|macro|thumbnail|overview|preview)([ _]?image)?\W*(\d+x\d+.*)?$",
+    re.IGNORECASE,
+)
+LARGEST_PHOTO_PX = 4096
 
 Imaging = Literal["colour", "greyscale", "fluorescence"]
 
@@ -24,7 +33,10 @@ class Level:
 
 @dataclass(frozen=True)
 class Header:
-    """A file's own account of itself, in stored pixels, before any orientation is applied."""
+    """A file's own account of itself, in stored pixels, before any orientation is applied.
+
+    `files` hold its pixels; a folder among them stands for all that is in it.
+    """
 
     format: str
     levels: tuple[Level, ...]
@@ -36,6 +48,8 @@ class Header:
     icc_profile: bytes | None = None
     orientation: int = 1
     bounds: Region | None = None
+    # One pixel per unit, which programs write when they know nothing.
+    mpp_is_placeholder: bool = False
 
 
 class Source(Protocol):
@@ -50,10 +64,14 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-def check_size(level: Level) -> None:
-    size = f"{level.width:,} x {level.height:,} px"
-    if not 0 < min(level.width, level.height) <= max(level.width, level.height) <= MAX_SIDE_PX:
+def check_sides(width: int, height: int) -> None:
+    if not 0 < min(width, height) <= max(width, height) <= MAX_SIDE_PX:
+        size = f"{width:,} x {height:,} px"
         raise SlideError(f"its header claims {size}; the limit is {MAX_SIDE_PX:,} px a side")
+
+
+def check_size(level: Level) -> None:
+    check_sides(level.width, level.height)
     if level.tile_width * level.tile_height > MAX_DECODED_AT_ONCE_PX:
         raise SlideError(
             f"it is stored in pieces of {level.tile_width:,} x {level.tile_height:,} px, above "
@@ -61,13 +79,10 @@ def check_size(level: Level) -> None:
         )
 
 
-def to_rgb(samples: Array, bits: int = 8, premultiplied: bool = False) -> Array:
-    """(y, x, samples) of grey or RGB, with or without alpha, as uint8 RGB laid on white."""
-    if bits != 8 or samples.dtype != "uint8":
-        samples = (samples * (255 / (2**bits - 1))).round().clip(0, 255).astype("uint8")
-    if samples.shape[2] in (2, 4):
-        samples, alpha = samples[..., :-1], samples[..., -1:]
-        if alpha.min() < 255:
-            covered = samples if premultiplied else (samples * alpha.astype("uint16") + 127) // 255
-            samples = (covered.clip(0, alpha) + (255 - alpha)).astype("uint8")
-    return samples.repeat(3, axis=2) if samples.shape[2] == 1 else samples
+def whole_factor(full: tuple[int, int], reduced: tuple[int, int]) -> int | None:
+    """Levels are mostly made by whole factors and their sizes rounded, so 16.0018 means 16."""
+    ratio = max(full) / max(1, *reduced)
+    for factor in (2 ** max(0, round(math.log2(ratio))), max(1, round(ratio))):
+        if all(abs(a / factor - b) < 1 for a, b in zip(full, reduced, strict=True)):
+            return int(factor)
+    return None
