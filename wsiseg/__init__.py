@@ -25,7 +25,7 @@ _HOMES = {
     "train": "training.train",
     "view": "reports.viewer.server",
 }
-__all__ = [*_HOMES]  # noqa: PLE0604
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -140,7 +140,7 @@ class Grid:
         )
         left, top = int(columns[0]), int(rows[0])
         stored = read(Region.between(left, top, int(columns[-1]) + 1, int(rows[-1]) + 1))
-        return stored.take(columns - left, axis=-1).take(rows - top, axis=-2)
+        return np.asarray(stored.take(columns - left, axis=-1).take(rows - top, axis=-2))
 
 
 def paste(target: Array, target_region: Region, source: Array, source_region: Region) -> None:

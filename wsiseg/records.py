@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from wsiseg.errors import UsageError
 
@@ -27,6 +34,17 @@ class Strict(BaseModel):
                     f"unknown key '{key}'; {suggestion(str(key), list(cls.model_fields))}"
                 )
         return values
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_yes_for_a_number(cls, value: Any, field: ValidationInfo) -> Any:
+        """YAML reads `yes` as true, which would pass for 1."""
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(field.field_name)].annotation is not bool
+        ):
+            raise ValueError("yes or no is not a number or a name")
+        return value
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], origin: object) -> Self:

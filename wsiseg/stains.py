@@ -40,7 +40,7 @@ def glass_colour(rgb: Array) -> Colour | None:
 
 
 def is_dark_field(rgb: Array, has_glass: bool) -> bool:
-    """Whether an image glows on black, as in fluorescence, and is not a slide with black borders."""
+    """Whether an image glows on black, as fluorescence does, rather than has black borders."""
     step = _sampling_step(rgb)
     sample = rgb[::step, ::step]
     darkest, brightest = channel_extremes(sample)

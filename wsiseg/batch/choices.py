@@ -1,4 +1,4 @@
-"""From names in the settings to the methods that will run, each checked before any slide is read."""
+"""From names in the settings to the methods to run, each checked before any slide is read."""
 
 import shutil
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Feeds many slides' tasks to the cluster, so that workers never idle and a failure costs one slide.
+"""Feeds many slides' tasks to the cluster: workers never idle, and a failure costs one slide.
 
 A slide's work is a generator. It yields a list of tasks, and is resumed with their results, or
 with a SlideError if one of them failed.

@@ -2,9 +2,9 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,14 @@ from typing import Any
 from wsiseg.batch import agreement
 from wsiseg.batch.choices import choose_methods, local_gpus
 from wsiseg.batch.cluster import open_cluster
-from wsiseg.batch.dispatch import Dispatcher, Steps, Task, as_run_stopped
+from wsiseg.batch.dispatch import Dispatcher, as_run_stopped
 from wsiseg.batch.inputs import gather_slides
 from wsiseg.batch.ledger import Ledger, names_by_path
 from wsiseg.batch.phases import Batch, OnProgress
 from wsiseg.batch.settings import Settings, load_settings
 from wsiseg.batch.slide_list import SlideInput
-from wsiseg.batch.steps import Checked, check_slide, core_seconds, process_slide
 from wsiseg.engine.job import SlideJob
-from wsiseg.errors import SlideError, UsageError, WsisegError, one_line
+from wsiseg.errors import UsageError, one_line
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.reports.tables import LOG_FILE

@@ -26,7 +26,7 @@ class JobQueue(Strict):
     kind: Literal["slurm", "pbs", "sge", "lsf", "htcondor", "oar", "moab"]
     jobs: int = Field(gt=0)
     # Passed to dask-jobqueue as they are: cores, memory, walltime, queue and so on.
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
 
 
 class Settings(Measuring):

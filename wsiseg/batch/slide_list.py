@@ -18,9 +18,11 @@ MAX_LIST_BYTES = 50_000_000
 HEADER_WITHIN_ROWS = 30
 # Headings for each column, best first, in lower case and without spaces or punctuation.
 HEADINGS = {
-    "path": ("path", "filepath", "slidepath", "wsipath", "imagepath", "file", "filename", "slide", "wsi", "image", "slideid"),
+    "path": ("path", "filepath", "slidepath", "wsipath", "imagepath",
+             "file", "filename", "slide", "wsi", "image", "slideid"),
     "name": ("name", "slidename"),
-    "mpp": ("mpp", "umpx", "umperpx", "umpixel", "umperpixel", "micronsperpixel", "pixelsize", "pixelsizeum", "pixelsizeumpx", "mppumpx", "spacing"),
+    "mpp": ("mpp", "umpx", "umperpx", "umpixel", "umperpixel", "micronsperpixel",
+            "pixelsize", "pixelsizeum", "pixelsizeumpx", "mppumpx", "spacing"),
     "case": ("case", "caseid"),
     "regions": ("regions", "mask"),
 }  # fmt: skip
@@ -59,7 +61,7 @@ def read_slide_list(path: Path) -> list[SlideInput]:
 
 
 def _table(path: Path) -> tuple[dict[str, int], Rows]:
-    """The columns and rows, under whichever separator gives a header with the most known headings."""
+    """The columns and rows, under the separator that gives the most known headings."""
     if path.stat().st_size > MAX_LIST_BYTES:
         raise UsageError(f"{path}: a slide list has at most {MAX_LIST_BYTES:,} bytes")
     try:
@@ -82,7 +84,8 @@ def _table(path: Path) -> tuple[dict[str, int], Rows]:
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise UsageError(
-                f"{path}, line {line} has more cells than the header; quote any value that holds the separator"
+                f"{path}, line {line} has more cells than the header; "
+                "quote any value that holds the separator"
             )
     return columns, [row for row in rows if row[1] != header]
 
@@ -130,7 +133,8 @@ def _bare_paths(path: Path, text: str) -> Rows:
     ):
         return rows
     raise UsageError(
-        f"{path} needs a header with a 'path' column, and may add 'name', 'mpp', 'case' and 'regions'"
+        f"{path} needs a header with a 'path' column, "
+        "and may add 'name', 'mpp', 'case' and 'regions'"
     )
 
 
@@ -146,6 +150,7 @@ def _pixel_size(cell: str, place: str) -> float:
     mpp = float(number[1].replace(",", ".")) if number else 0
     if not STATED_MPP[0] <= mpp <= STATED_MPP[1]:
         raise UsageError(
-            f"{place}: '{cell}' is not a pixel size in µm, such as 0.25; leave it empty to use the file's"
+            f"{place}: '{cell}' is not a pixel size in µm, such as 0.25; "
+            "leave it empty to use the file's"
         )
     return mpp

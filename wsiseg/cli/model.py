@@ -16,9 +16,8 @@ def list_models() -> None:
 
     for name in bundled_names():
         card = load_model(name).card
-        print(
-            f"{name}\n  classes    {', '.join(card.classes)}\n  valid for  {card.valid_for}\n  terms      {card.terms}"
-        )
+        print(f"{name}\n  classes    {', '.join(card.classes)}")
+        print(f"  valid for  {card.valid_for}\n  terms      {card.terms}")
 
 
 @app.command()

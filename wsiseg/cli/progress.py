@@ -20,13 +20,14 @@ class _Printer(logging.Handler):
 @contextmanager
 def showing_log(level: int) -> Iterator[None]:
     logger, printer = logging.getLogger("wsiseg"), _Printer(level)
+    level_before = logger.level
     logger.setLevel(level)
     logger.addHandler(printer)
-    logger.propagate = False
     try:
         yield
     finally:
         logger.removeHandler(printer)
+        logger.setLevel(level_before)
 
 
 def duration(seconds: float) -> str:
@@ -60,7 +61,8 @@ def _bar() -> Iterator[OnProgress]:
 
 @contextmanager
 def _lines() -> Iterator[OnProgress]:
-    printed, started = time.monotonic(), {}
+    printed = time.monotonic()
+    started: dict[str, tuple[float, float]] = {}
 
     def show(phase: str, share: float) -> None:
         nonlocal printed

@@ -13,7 +13,8 @@ def report(
     regions: Annotated[
         Path | None,
         Option(
-            help="GeoJSON with a tumour bed or exclusions, or a folder of such files. It stays with the result."
+            help="GeoJSON with a tumour bed or exclusions, or a folder of such files. "
+            "It stays with the result."
         ),
     ] = None,
     clear_regions: Annotated[

@@ -23,7 +23,8 @@ def segment(
     mpp: Annotated[
         float | None,
         Option(
-            help="The slide's own µm/px. With several slides, it only fills in sizes that are missing or implausible."
+            help="The slide's own µm/px. With several slides, "
+            "it only fills in sizes that are missing or implausible."
         ),
     ] = None,
     config: Annotated[
@@ -79,7 +80,8 @@ def segment(
     if outcome.expected_seconds is not None:
         to_do = [row["tissue_mm2"] for row in good if row["status"] == "pending"]
         print(
-            f"Dry run: {len(to_do)} to do, about {sum(to_do):.1f} mm² of tissue, expected time {duration(outcome.expected_seconds)}"
+            f"Dry run: {len(to_do)} to do, about {sum(to_do):.1f} mm² of tissue, "
+            f"expected time {duration(outcome.expected_seconds)}"
         )
     elif good:
         failed = len(outcome.rows) - len(good)

@@ -107,10 +107,9 @@ def drawn_dataset(mpp: float, count: int = 24) -> Dataset:
     for seed in range(count):
         rng = np.random.default_rng(seed)
         blobs = [
-            ellipse(*rng.uniform(0, 800, 2), *rng.uniform(25, 190, 2), rng.uniform(0, 180))
-            for _ in range(6)
+            ellipse(*rng.uniform((0, 0, 25, 25, 0), (800, 800, 190, 190, 180))) for _ in range(6)
         ]
-        tissue = ellipse(400, 400, *rng.uniform(380, 600, 2), rng.uniform(0, 180))
+        tissue = ellipse(400, 400, *rng.uniform((380, 380, 0), (600, 600, 180)))
         drawing = Drawing(800, 800, tissue, shapely.union_all(blobs).intersection(tissue), seed)
         grid = drawing.grid(mpp)
         labels = rasterise(drawing.tumour, grid, grid.region).view(np.uint8)

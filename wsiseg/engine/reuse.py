@@ -1,4 +1,4 @@
-"""Decides what of an earlier result still holds. Nothing from another slide or setting is mixed in."""
+"""Decides what of an earlier result still holds, so that no other slide or setting mixes in."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from wsiseg.engine.watchdog import watched
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.methods.base import Method
 from wsiseg.results.summary import SUMMARY_FILE, MethodRun, SourceFile, Summary, read_summary
-from wsiseg.slides.identity import content_hash
+from wsiseg.slides.identity import content_hash, file_sizes
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def describe_source(job: SlideJob) -> SourceFile:
         return SourceFile(
             path=str(job.path),
             format=slide.header.format,
-            bytes=sum(file.stat().st_size for file in slide.header.files),
+            bytes=sum(file_sizes(slide.header.files).values()),
             content_hash=content_hash(slide.header.files),
             frame=slide.frame,
             mpp_source=slide.mpp_source,
@@ -58,7 +58,8 @@ def compare_with_earlier(job: SlideJob) -> Reuse:
         if run.fingerprint != fingerprint(job, source, method):
             if not (job.overwrite or _is_repair(job, source, earlier)):
                 raise SlideError(
-                    f"{job.folder} holds a '{method.name}' layer made {_difference(source, earlier, method)}; "
+                    f"{job.folder} holds a '{method.name}' layer made "
+                    f"{_difference(source, earlier, method)}; "
                     "use --overwrite to replace it, or another --out"
                 )
             if method is job.tissue:  # Every other layer rests on it.

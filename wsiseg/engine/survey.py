@@ -49,7 +49,8 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     needing = [method.name for method in job.methods if method.needs_h_and_e]
     if needing and tissue.any() and not stains.has_eosin(rgb, glass, tissue):
         raise SlideError(
-            f"its tissue shows no eosin, so it is an immunostain or another stain; {needing[0]} needs H&E"
+            "its tissue shows no eosin, so it is an immunostain or another stain; "
+            f"{needing[0]} needs H&E"
         )
     return Survey(frame, grid, glass, tissue, lumens, tuple(sorted(unreadable))), rgb
 

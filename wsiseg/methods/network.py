@@ -15,11 +15,12 @@ from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer, class_colours
 from wsiseg.methods.base import Block, Outputs, Survey
 from wsiseg.methods.windows import Windows, blend
-from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Precision
+from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Card, Precision
 from wsiseg.models.familiarity import Familiarity, tissue_per_cell
 from wsiseg.models.folder import Model
 from wsiseg.models.runtime import Runtime, Tensor, run_with_flips
 from wsiseg.slides.frame import Frame
+from wsiseg.slides.slide import WHITE
 
 # Enlarging a slide more than this only shows the network blur.
 COARSEST_SLIDE = 2.0
@@ -191,6 +192,21 @@ def _load(method: NetworkMethod) -> tuple[Runtime, Familiarity | None]:
 
         runtime = CpuRuntime(model.graph(method.precision), model.card)
     return runtime, Familiarity.load(model.familiarity_file) if model.familiarity_file else None
+
+
+def label_image(runtime: Runtime, card: Card, rgb: Array) -> Array:
+    """Labels for a whole (y, x, 3) image at the model's resolution, with no tissue mask."""
+    windows, grid = Windows(card.window_px, card.stride_px), Grid(rgb.shape[1], rgb.shape[0], 1)
+    padded = np.full((*windows.reach(grid.region, grid).shape, 3), WHITE, np.uint8)
+    padded[grid.region.slices] = rgb
+    answers = (
+        (
+            window,
+            {"probabilities": runtime.run(padded[window.slices][None].copy())["probabilities"][0]},
+        )
+        for window in windows.over(grid.region, grid)
+    )
+    return most_probable(blend(answers, windows, grid.region, runtime)["probabilities"])
 
 
 def most_probable(probabilities: Array) -> Array:

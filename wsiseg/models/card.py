@@ -53,7 +53,7 @@ class Card(Strict):
     training_data: str = "not stated"
     trained_on: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()
-    held_out_scores: dict[str, float] = {}
+    held_out_scores: dict[str, float] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -28,7 +28,7 @@ SETTINGS = {
 
 class CpuRuntime:
     batch_size = 1
-    xp = np
+    xp: Any = np
 
     def __init__(self, graph: Path, card: Card) -> None:
         self._outputs = HYBRID_OUTPUTS if card.architecture else HYBRID_OUTPUTS[:1]
@@ -38,7 +38,8 @@ class CpuRuntime:
         except RuntimeError as error:
             cause = " ".join(str(error).split())[-300:]
             raise UsageError(
-                f"{graph} is not an ONNX graph that takes (1, 3, {card.window_px}, {card.window_px}): {cause}"
+                f"{graph} is not an ONNX graph that takes "
+                f"(1, 3, {card.window_px}, {card.window_px}): {cause}"
             ) from error
 
     def run(self, windows: Array) -> dict[str, Array]:

@@ -1,5 +1,7 @@
 """The GPU runtime: the hybrid ensemble rebuilt in torch, in half precision, on batches."""
 
+from typing import Any
+
 import onnx
 import torch
 from onnx import numpy_helper
@@ -37,7 +39,7 @@ def load_ensemble(model: Model) -> Ensemble:
 
 class TorchRuntime:
     batch_size = BATCH_SIZE
-    xp = torch
+    xp: Any = torch
 
     def __init__(self, model: Model, device: str = "cuda") -> None:
         self._device = torch.device(device)

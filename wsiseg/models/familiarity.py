@@ -1,26 +1,68 @@
-"""How far tissue lies from what a model was trained on, judged by its encoders' features."""
+"""How far tissue lies from what a model was trained on, judged by its encoders' features.
 
-from dataclasses import dataclass
+There are two tests, and either can fail. Texture: the Mahalanobis distance of the early features.
+Structure: how far all the features lean from the training tissue towards decoys that were made
+from it, with its cells but not its architecture. docs/reports.md has the measurements.
+"""
+
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from wsiseg.geometry import Array
+
+# A cell is judged with those within this many cells, which evens out the noise of single cells.
+NEIGHBOURHOOD_CELLS = 2
 
 
 @dataclass(frozen=True)
 class Familiarity:
+    """`whitening` and `towards_decoys` are scaled so that each test's cut lies at 1."""
+
     mean: Array
+    early: Array
     whitening: Array
+    towards_decoys: Array
 
     @classmethod
     def load(cls, path: Path) -> "Familiarity":
-        return cls(**{k: v.astype(np.float32) for k, v in load_file(path).items()})
+        return cls(**load_file(path))
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(
+            save({name: np.ascontiguousarray(array) for name, array in asdict(self).items()})
+        )
+
+    def tests(self, descriptions: Array) -> tuple[Array, Array]:
+        centred = descriptions - self.mean
+        texture = np.linalg.norm(centred[..., self.early] @ self.whitening, axis=-1)
+        return texture, centred @ self.towards_decoys
 
     def distances(self, features: Array, tissue: Array) -> Array:
-        return tissue * 0
+        """For (N, F, h, w) features and (N, h, w) shares of tissue. Above 1 is unfamiliar."""
+        return np.stack(
+            [
+                np.maximum(*self.tests(describe(*each)))
+                for each in zip(features, tissue, strict=True)
+            ]
+        )
+
+
+def describe(features: Array, tissue: Array) -> Array:
+    """(h, w, F): each cell's features, averaged over the tissue around it."""
+    # Cells that hold glass speak only where no cell is full.
+    weights = ((tissue > 0.9) + 1e-3 * tissue**4 + 1e-12).astype(np.float32)
+    rows, columns = (
+        np.abs(np.subtract.outer(*[np.arange(n)] * 2)) <= NEIGHBOURHOOD_CELLS for n in tissue.shape
+    )
+    around = np.kron(rows, columns) * weights.ravel()
+    means = around / around.sum(axis=1, keepdims=True) @ features.reshape(len(features), -1).T
+    # The root makes the long-tailed activations more nearly Gaussian.
+    described: Array = (np.sign(means) * np.sqrt(np.abs(means))).reshape(*tissue.shape, -1)
+    return described
 
 
 def tissue_per_cell(tissue: Array, cell_px: int) -> Array:

@@ -52,7 +52,7 @@ def load_model(name_or_folder: str | Path) -> Model:
     is_bundled = isinstance(name_or_folder, str) and name_or_folder in bundled_names()
     folder = BUNDLED / name_or_folder if is_bundled else Path(name_or_folder).resolve()
     if not folder.is_dir():
-        hint = suggestion(str(name_or_folder), bundled_names())
+        hint = suggestion(folder.name, bundled_names())
         raise UsageError(
             f"'{name_or_folder}' is neither a model folder nor a bundled model; {hint}"
         )

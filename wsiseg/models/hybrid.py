@@ -6,11 +6,13 @@ where the window happens to lie. Here they pool over a fixed neighbourhood inste
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from segmentation_models_pytorch.encoders import get_encoder
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wsiseg.geometry import Array
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Architecture, Attention
 
 POOL_CELL_PX = 32
@@ -120,12 +122,12 @@ class HybridNetwork(nn.Module):
         self.classifier = nn.Linear(stages[-1], 1)
 
     def encode(self, normalised: Tensor) -> list[Tensor]:
-        """The encoder's maps at strides 4, 8, 16 and so on."""
-        return list(self.encoder(normalised)[2:])
+        """The encoder's maps at strides 2, 4, 8 and so on. Some encoders leave the first empty."""
+        return list(self.encoder(normalised)[1:])
 
     def forward(self, rgb: Tensor, has_tumour: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
         """Logits for training: all patches, the tumour patches alone, and tumour or not."""
-        stages = self.encode(normalise(rgb))
+        stages = self.encode(normalise(rgb))[1:]
         main = enlarge(self.main_branch(stages), MEMBER_STRIDE_PX)
         tumour = None
         if has_tumour.any():
@@ -157,11 +159,22 @@ class Ensemble(nn.Module):
         for member in self.members:
             assert isinstance(member, HybridNetwork)
             stages = member.encode(normalised)
-            answer = member.main_branch(stages).softmax(1)
+            answer = member.main_branch(stages[1:]).softmax(1)
             if self.use_tumour_branch:
-                answer = (answer + member.tumour_branch(stages).softmax(1)) / 2
+                answer = (answer + member.tumour_branch(stages[1:]).softmax(1)) / 2
             answers.append(answer)
-            cell = FEATURE_CELL_PX // MEMBER_STRIDE_PX
-            features += [F.avg_pool2d(maps, cell >> n) for n, maps in enumerate(stages)]
+            features += [
+                F.avg_pool2d(maps, FEATURE_CELL_PX >> n)
+                for n, maps in enumerate(stages, 1)
+                if maps.shape[1]
+            ]
         mean = sum(answers[1:], answers[0]) / len(answers)
         return enlarge(mean, MEMBER_STRIDE_PX), torch.cat(answers, 1), torch.cat(features, 1)
+
+    def early_features(self) -> Array:
+        """Which of the pooled features come from strides 2 and 4."""
+        widths = self.get_submodule("members.0.encoder").out_channels
+        assert isinstance(widths, list)
+        return np.flatnonzero(
+            np.tile(np.arange(sum(widths[1:])) < sum(widths[1:3]), len(self.members))
+        )

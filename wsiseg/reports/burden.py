@@ -1,6 +1,6 @@
 """One model's figures on one slide, streamed from the stored layers at full resolution."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Burden:
                 LesionFinder(self._disputes.grid, measuring) for _ in card.architecture.members
             ]
         self._has_bed = not outlines.included.is_empty
-        self._mm2: dict[str | int, float] = Counter()
+        self._mm2: dict[str | int, float] = defaultdict(float)
         self._doubts: list[Doubt] = []
 
     def figures(self, tissue_mm2: float) -> Figures:

@@ -74,7 +74,7 @@ class LesionFinder:
         return [cv2.convexHull(group)[:, 0] for group in groups]
 
     def _link(self, cells: Region, ids: Array) -> None:
-        """Join pieces whose reaches meet those of earlier tiles. An id is a piece's index plus 1."""
+        """Join pieces whose reaches meet those of earlier tiles. An id is an index plus 1."""
         self._frontier = [entry for entry in self._frontier if entry[0].bottom > cells.y]
         touching = cv2.dilate(ids, np.ones((3, 3), np.uint8))
         for other_cells, other_ids in self._frontier:
@@ -108,7 +108,7 @@ class LesionFinder:
     def _lesion(self, number: int, moments: Array, pieces: list[_Piece]) -> Lesion:
         mpp, (pixels, sum_x, sum_y) = self.grid.mpp, moments
         centres = cv2.convexHull(np.concatenate([piece.hull for piece in pieces]))[:, 0] + 0.5
-        diameter_px = max(np.hypot(*(centres - centre).T).max() for centre in centres) + 1
+        diameter_px = max(np.hypot(*(centres - centre).T).max() for centre in centres)
         # A quarter of a pixel beyond the outermost centres holds them all and hardly any others.
         corners = centres[:, None] + [(-0.25, -0.25), (-0.25, 0.25), (0.25, -0.25), (0.25, 0.25)]
         envelope = shapely.multipoints(corners.reshape(-1, 2) * mpp).convex_hull

@@ -65,7 +65,7 @@ class Result:
         if not 0 <= level < len(pyramid.grids):
             raise UsageError(f"'{name}' has levels 0 to {len(pyramid.grids) - 1}, not {level}")
         array = pyramid.array(level)
-        lazy: dask.array.Array = dask.array.from_zarr(array, chunks=array.shards)  # type: ignore[no-untyped-call]
+        lazy: dask.array.Array = dask.array.from_zarr(array, chunks=array.shards)
         return lazy
 
     @property
@@ -80,13 +80,13 @@ class Result:
         from wsiseg.results.rows import slide_rows
 
         tables = {"figures": pandas.DataFrame(slide_rows(self.summary))}
-        for name, record in [("lesions", Lesion), ("doubts", Doubt)]:
+        for name, columns in [("lesions", Lesion.model_fields), ("doubts", Doubt.model_fields)]:
             rows = [
                 {"model": model, **row.model_dump()}
                 for model, figures in self.summary.models.items()
                 for row in getattr(figures, name)
             ]
-            tables[name] = pandas.DataFrame(rows, columns=["model", *record.model_fields])
+            tables[name] = pandas.DataFrame(rows, columns=["model", *columns])
         return tables
 
     def open_slide(self) -> Slide:

@@ -62,7 +62,8 @@ def _case_row(case: str, model: str | None, rows: Rows) -> dict[str, Any]:
     slides = {row["slide"] for row in rows}
     own = [row for row in rows if row["model"] == model and row["tissue_mm2"] is not None]
     assessed = [row for row in own if row["tumour_mm2"] is not None]
-    totals = dict.fromkeys(CASE_COLUMNS) | {"case": case, "model": model, "slides": len(slides)}
+    totals: dict[str, Any] = dict.fromkeys(CASE_COLUMNS)
+    totals |= {"case": case, "model": model, "slides": len(slides)}
     for name in SUMMED:
         values = [row[name] for row in own if row[name] is not None]
         totals[name] = sum(values) if values else None

@@ -12,9 +12,8 @@ SAMPLES = 512
 
 def content_hash(files: Sequence[Path]) -> str:
     """Of every byte up to 32 MiB. Of a larger slide, its file sizes and 32 MiB spread evenly."""
-    files = [file for entry in files for file in _files_in(entry)]
-    sizes = {file: file.stat().st_size for file in files}
-    ordered = sorted(files, key=sizes.__getitem__)
+    sizes = file_sizes(files)
+    ordered = sorted(sizes, key=sizes.__getitem__)
     digest = hashlib.sha256(repr([sizes[file] for file in ordered]).encode())
     total = sum(sizes.values())
     stride = max(1, len(ordered) // SAMPLES)
@@ -28,6 +27,10 @@ def content_hash(files: Sequence[Path]) -> str:
                 stream.seek(int(start))
                 digest.update(stream.read(SAMPLE_BYTES))
     return digest.hexdigest()
+
+
+def file_sizes(entries: Sequence[Path]) -> dict[Path, int]:
+    return {file: file.stat().st_size for entry in entries for file in _files_in(entry)}
 
 
 def _files_in(entry: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""A mask that a user made for a slide: any picture of its whole canvas, not zero where it counts."""
+"""A user's mask for a slide: any picture of its whole canvas, not zero where it counts."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +24,8 @@ class Mask:
         height, width = self.inside.shape
         rows = (np.arange(region.y, region.bottom) + 0.5) * (grid.mpp * height / grid.height_um)
         columns = (np.arange(region.x, region.right) + 0.5) * (grid.mpp * width / grid.width_um)
-        return self.inside[
-            np.ix_(rows.astype(int).clip(0, height - 1), columns.astype(int).clip(0, width - 1))
-        ]
+        picked = self.inside.take(rows.astype(int), axis=0, mode="clip")
+        return np.asarray(picked.take(columns.astype(int), axis=1, mode="clip"))
 
 
 def read_mask(path: Path, frame: Frame) -> Mask:

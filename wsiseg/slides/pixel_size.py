@@ -12,7 +12,6 @@ STATED_MPP = (0.01, 1000.0)
 # Objective power times µm/px is about 10 on most scanners and 2.4 on the finest,
 # so a figure off by ten stands out.
 PLAUSIBLE_POWER_TIMES_MPP = (2.0, 45.0)
-POWER_AT_1_MPP = 10
 PRINT_DPI = (
     *(700, 720, 800, 900, 960, 1000, 1200, 1440, 1500, 1600, 1800, 2000, 2400, 2880),
     *(3000, 3200, 3600, 4000, 4800, 5000, 6000, 6400, 7200, 9600),
@@ -46,7 +45,7 @@ def doubt_about(header: Header) -> str | None:
         return f"{found}: slides have {low:g} to {high:g}"
     if not 1 / 3 <= x / y <= 3:
         return f"{found}: pixels are not that far from square"
-    if header.mpp_is_placeholder and header.magnification != POWER_AT_1_MPP:
+    if header.mpp_is_placeholder:
         return f"{found}: one pixel per unit is what programs write when they do not know"
     if any(math.isclose(UM_PER_UNIT["inch"] / x, dpi, rel_tol=2e-5) for dpi in PRINT_DPI):
         return f"{found}: it is a print resolution"

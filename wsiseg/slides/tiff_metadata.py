@@ -76,7 +76,7 @@ class TiffMetadata:
         if {"PhysicalSizeX", "PhysicalSizeY"} <= self._pixels.keys():
             sizes = [float(self._pixels[f"PhysicalSize{axis}"]) for axis in "XY"]
             units = [self._pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "XY"]
-            return micrometres(sizes, units), "OME PhysicalSize", sizes == [1, 1]
+            return micrometres(sizes, units), "OME PhysicalSize", False
         imagej = self._file.imagej_metadata or {}
         unit = imagej.get("unit") or RESOLUTION_UNITS.get(self._page.resolutionunit, "")
         fractions = [self._page.tags.valueof(f"{axis}Resolution", (0, 1)) for axis in "XY"]

@@ -29,6 +29,9 @@ class TrainingConfig(Strict):
     checkpoint_every: int = Field(100, gt=0)
     learning_rate: float = Field(1e-3, gt=0)
     seed: int = Field(0, ge=0)
+    # Windows that the statistics of familiar tissue are fitted on, and a factor on their cuts.
+    guard_windows: int = Field(200, ge=4)
+    guard_margin: float = Field(1.0, gt=0)
     valid_for: str = "not stated"
     terms: str = "not stated"
     notes: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +25,15 @@ log = logging.getLogger(__name__)
 TUMOUR_BRANCH_WEIGHT = 0.5
 CLASSIFIER_WEIGHT = 0.2
 # Keys that only describe the model or its use, and so may change between resumptions.
-NOT_TRAINING = {"valid_for", "terms", "notes", "window_px", "stride_px"}
+NOT_TRAINING = {
+    "valid_for",
+    "terms",
+    "notes",
+    "window_px",
+    "stride_px",
+    "guard_windows",
+    "guard_margin",
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ def fit_member(
     recipe = config.model_dump_json(
         exclude=dict.fromkeys(NOT_TRAINING, True) | {"data": {"folder"}}
     )
-    state = {"recipe": recipe, "step": 0, "best_score": -1.0}
+    state: dict[str, Any] = {"recipe": recipe, "step": 0, "best_score": -1.0}
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
         if state["recipe"] != recipe:
@@ -63,7 +72,7 @@ def fit_member(
         optimiser.param_groups[0]["lr"] = config.learning_rate * _schedule(step / config.steps)
         loss = hybrid_loss(network.train(), patches, data.tumour_labels)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         if step % config.checkpoint_every and step != config.steps:
             continue

@@ -58,15 +58,21 @@ class PatchSampler:
             side = self._distance_from_a_line(rng) > 0
             other_rgb, other_labels = self.crop(rng)
             rgb[side], labels[side] = other_rgb[side], other_labels[side]
-        glass = rng.uniform(225, 255) + rng.normal(0, 2, 3)
+        labels[self.add_glass(rgb, rng)] = 0
+        return rgb, labels
+
+    def add_glass(self, rgb: Array, rng: np.random.Generator) -> Array:
+        """Paint up to two strips of glass over a patch, and return where they lie."""
+        glass, covered = rng.uniform(225, 255) + rng.normal(0, 2, 3), np.zeros(rgb.shape[:2], bool)
         for _ in range(2):
             if rng.random() >= GLASS_SHARE:
                 break
             distance = self._distance_from_a_line(rng)
             strip = (distance > 0) & (distance < rng.uniform(0.05, 0.8) * self.size_px)
             grain = rng.normal(0, rng.uniform(0, 2), (int(strip.sum()), 1))
-            rgb[strip], labels[strip] = (glass + grain).clip(0, 255), 0
-        return rgb, labels
+            rgb[strip] = (glass + grain).clip(0, 255)
+            covered |= strip
+        return covered
 
     def crop(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """A turned, stretched and restained piece of one image, mirrored where the image ends."""

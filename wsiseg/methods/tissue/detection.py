@@ -69,8 +69,7 @@ def _pieces_holding(pieces: Array, seeds: Array, least: float) -> Array:
     count, labels = cv2.connectedComponents(pieces.view(np.uint8))
     keep = np.bincount(labels[seeds], minlength=count) >= least
     keep[0] = False
-    kept: Array = keep[labels]
-    return kept
+    return np.asarray(keep[np.asarray(labels, np.int32)])
 
 
 def _between(tissue: Array, width_px: float, ink: Array) -> Array:
@@ -112,9 +111,9 @@ def _lumens(tissue: Array, mpp: float) -> Array:
 
 
 def refine_edge(rgb: Array, mpp: float, glass: Colour, certain: Array, possible: Array) -> Array:
-    """Tissue at higher power: all that is `certain`, and what is visibly there of the `possible`."""
+    """Tissue at higher power: all that is `certain`, and what is visible of the `possible`."""
     red, green, blue = (
-        cv2.subtract(level, plane) for level, plane in zip(glass, cv2.split(rgb), strict=True)
+        level - np.minimum(plane, level) for level, plane in zip(glass, cv2.split(rgb), strict=True)
     )
     contrast = np.maximum(np.maximum(red, green), blue)
     # A pixel on the edge counts if it is about half covered, so blur and ringing add no area.

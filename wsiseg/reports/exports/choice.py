@@ -11,7 +11,7 @@ def untrusted_model(summary: Summary, layer: str) -> str | None:
     """The model whose answer this layer holds, if that model does not know the slide's tissue."""
     for model, figures in summary.models.items():
         is_answer = summary.layers[layer].method == model and layer != f"{model}.unfamiliar"
-        if is_answer and figures.status == "out_of_domain" and figures.domain_check != "overridden":
+        if is_answer and figures.domain_check == "failed":
             return model
     return None
 
