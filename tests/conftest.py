@@ -1,8 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import wsiseg
 from tests.support import pixel_model, small_drawing
@@ -36,3 +38,11 @@ def segmented(tmp_path_factory, slide, pixel):
     out = tmp_path_factory.mktemp("segmented")
     assert wsiseg.segment(slide, out, model=pixel, workers=1).ok
     return out
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as it:
+        yield it

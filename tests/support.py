@@ -1,15 +1,26 @@
 """Small real models and slides for the tests."""
 
 import csv
+import os
 import subprocess
 import sys
+import textwrap
+import time
 
 import numpy as np
 import onnx
+import tifffile
 from onnx import TensorProto, helper, numpy_helper
 
 import wsiseg
+from wsiseg.batch.choices import choose_methods
+from wsiseg.batch.settings import Settings
+from wsiseg.batch.steps import check_slide, process_slide
 from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.engine import journal
+from wsiseg.engine.job import SlideJob
+from wsiseg.methods.tissue.method import Tissue
+from wsiseg.results.summary import Measuring
 
 WSISEG = [sys.executable, "-m", "wsiseg"]
 
@@ -75,3 +86,54 @@ def assert_same_arrays(one, other):
     assert one.keys() == other.keys()
     for key, array in one.items():
         np.testing.assert_array_equal(array, other[key], err_msg=str(key))
+
+
+def segment_here(path, folder, *methods, tissue=None, measuring=None, **options):
+    """A slide's own steps in this process, for tests that need many runs and no cluster."""
+    job = SlideJob(path, folder, tissue or Tissue(), methods, **options)
+    checked = check_slide(job, dry_run=False)
+    steps = process_slide(job, checked, None, measuring or Measuring(), 1, lambda share: None)
+    results = None
+    try:
+        while True:
+            tasks, results = steps.send(results), []
+            for task in tasks:
+                results.append(task.call())
+                task.on_done(results[-1])
+    except StopIteration:
+        return wsiseg.open_result(folder)
+    finally:
+        job.slide.close()
+
+
+def network(model, precision=None, tta=False):
+    [method] = choose_methods(Settings(model=[model], precision=precision, tta=tta, device="cpu"))
+    return method
+
+
+def damage_tile(path, x_px, y_px, level=0):
+    with tifffile.TiffFile(path) as file:
+        page = file.pages[level]
+        index = y_px // page.tilelength * page.chunked[1] + x_px // page.tilewidth
+        offset, count = page.dataoffsets[index], page.databytecounts[index]
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(bytes(count))
+
+
+def with_startup_code(folder, code):
+    """An environment in which every Python process, workers too, first runs `code`."""
+    folder.mkdir(exist_ok=True)
+    (folder / "sitecustomize.py").write_text(textwrap.dedent(code))
+    return os.environ | {"PYTHONPATH": str(folder)}
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
+
+
+def journalled_blocks(out):
+    return sum(len(journal.read(folder)) for folder in out.glob(".work/[!.]*/*/"))

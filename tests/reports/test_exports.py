@@ -32,6 +32,7 @@ CLASSES = ("background", "tumour", "gland")
 COLOURS = class_colours(CLASSES, ("tumour",))
 RING = ellipse(500, 400, 260, 200).difference(ellipse(500, 400, 90))
 GLAND = ellipse(880, 480, 60)
+FOREIGN = {"status": "out_of_domain", "domain_check": "failed"}
 DRAWING = Drawing(1150.5, 760, ellipse(570, 380, 520, 330), RING)
 
 
@@ -267,15 +268,15 @@ def test_ome_zarr_leaves_unreadable_tiles_white_and_says_so(svs, tmp_path, caplo
 
 @pytest.mark.parametrize("format", ["geojson", "ome-tiff", "ome-zarr"])
 def test_classes_out_of_domain_are_refused(format, tmp_path):
-    folder = store_specks(tmp_path / "a", status="out_of_domain")
+    folder = store_specks(tmp_path / "a", status="partial", domain_check="failed")
     with pytest.raises(UsageError, match="wsiseg report --trust-model"):
         wsiseg.export(folder, format, tmp_path / "x")
     assert not (tmp_path / "x").exists()
 
 
 def test_out_of_domain_still_gives_other_layers_and_trusted_classes(drawn, svs, tmp_path):
-    foreign = store_drawing(tmp_path / "a", svs, status="out_of_domain")
-    trusted = store_specks(tmp_path / "b", status="out_of_domain", domain_check="overridden")
+    foreign = store_drawing(tmp_path / "a", svs, **FOREIGN)
+    trusted = store_specks(tmp_path / "b", domain_check="overridden")
     [path] = wsiseg.export(foreign, "geojson", tmp_path, layers=["tissue", "net.unfamiliar"])
     assert len(features_of(path)) == 2
     assert features_of(*wsiseg.export(trusted, "geojson", tmp_path))
@@ -284,7 +285,7 @@ def test_out_of_domain_still_gives_other_layers_and_trusted_classes(drawn, svs, 
 def test_a_batch_passes_over_failures_with_a_word(tmp_path, caplog):
     for name in ("a.1.svs", "a.2.svs"):
         store_specks(tmp_path / "out" / name)
-    store_specks(tmp_path / "out" / "skin.svs", status="out_of_domain")
+    store_specks(tmp_path / "out" / "skin.svs", **FOREIGN)
     store_failure(tmp_path / "out" / "bad.svs", "the file is empty")
     written = wsiseg.export(tmp_path / "out", "geojson", tmp_path / "x")
     assert written == sorted((tmp_path / "x").iterdir())

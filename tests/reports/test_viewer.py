@@ -9,10 +9,10 @@ import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import wsiseg
-from tests.reports.test_exports import DRAWING, RING, store_drawing, store_failure
+from tests.reports.test_exports import DRAWING, FOREIGN, RING, store_drawing, store_failure
 from tests.support import WSISEG
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Region
@@ -31,7 +31,7 @@ def out(tmp_path_factory):
     store_drawing(out / "case.svs", slide)
     store_drawing(out / "moved.svs", shutil.copy(slide, slides / "moved.svs"))
     (slides / "moved.svs").unlink()
-    store_drawing(out / "skin.svs", slide, status="out_of_domain", reason="92% is unfamiliar")
+    store_drawing(out / "skin.svs", slide, reason="92% is unfamiliar", **FOREIGN)
     return out
 
 
@@ -39,14 +39,6 @@ def out(tmp_path_factory):
 def viewer(out):
     with wsiseg.view(out) as viewer:
         yield viewer
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as it:
-        yield it
 
 
 @pytest.fixture

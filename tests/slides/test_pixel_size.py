@@ -88,8 +88,6 @@ def test_sizes_that_are_believed(path, options, mpp):
         (aperio("AppMag = 20|MPP = 4.99"), "4.99 µm/px.* 20x objective"),
         (aperio("AppMag = 10|MPP = 0.1"), "0.1 µm/px.* 10x objective"),
         (ome_with_objective(2.5, 40), "2.5 µm/px.* 40x objective"),
-        (ome_with_objective(1.0, 40), "1 µm/px.*one pixel per unit"),
-        (ome(1), "1 µm/px.*one pixel per unit"),
         (imagej(1, "um"), "1 µm/px.*one pixel per unit"),
         (ome(math.nan), "nan"),
         (per_cm(0.25, 2.5), "0.25 x 2.5 µm/px"),

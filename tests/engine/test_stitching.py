@@ -1,0 +1,131 @@
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import wsiseg
+from tests.support import (
+    assert_same_arrays,
+    convolution_model,
+    network,
+    segment_here,
+    small_drawing,
+)
+from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.layers import Layer
+from wsiseg.methods.network import most_probable
+from wsiseg.models.cpu import CpuRuntime
+
+
+@settings(max_examples=12)
+@given(
+    size=st.tuples(st.integers(70, 420), st.integers(70, 420)),
+    downsample=st.sampled_from([1, 0.8, 1.37, 2, 2.485]),
+    window=st.integers(24, 100),
+    overlap=st.floats(0, 0.6),
+    block_px=st.sampled_from([64, 128, 192]),
+)
+def test_a_per_pixel_model_tiled_equals_it_whole(
+    tmp_path_factory, size, downsample, window, overlap, block_px
+):
+    folder, rng = tmp_path_factory.mktemp("case"), np.random.default_rng(size)
+    rgb = rng.integers((150, 40, 130), (220, 120, 200), (*size, 3), dtype=np.uint8)
+    tifffile.imwrite(folder / "a.tif", rgb, tile=(48, 80))
+    weights, stride = rng.normal(0, 9, (3, 3, 1, 1)), max(1, round(window * (1 - overlap)))
+    bias = -weights[..., 0, 0] @ rgb.mean((0, 1)) / 255
+    model = convolution_model(
+        folder / "m", weights, bias, ["a", "b", "c"], downsample, window, stride
+    )
+    result = segment_here(
+        folder / "a.tif", folder / "out", network(model), stated_mpp=1.0, block_px=block_px
+    )
+
+    with wsiseg.open_slide(folder / "a.tif", mpp=1.0) as slide:
+        canvas = slide.grid(downsample).region
+        side = max(canvas.shape)
+        whole = slide.read(wsiseg.Region(0, 0, side, side), downsample)
+    card = wsiseg.load_model(model).card.model_copy(update={"window_px": side})
+    expected = CpuRuntime(model / "model.onnx", card).run(whole[None])["probabilities"][0][
+        :, *canvas.slices
+    ]
+    np.testing.assert_array_equal(result.layer("m"), most_probable(expected))
+    np.testing.assert_allclose(result.layer("m.probability"), expected * 255, atol=0.501)
+
+
+def test_any_block_size_and_number_of_workers_give_the_same_layers(tmp_path):
+    slide = Drawing(
+        2700, 1500, ellipse(1350, 750, 1200, 600, 8), ellipse(1300, 700, 700, 300)
+    ).write(tmp_path / "a.svs", 1)
+    segment_here(slide, tmp_path / "whole", network("demo"), block_px=2048)
+    for workers, block_px in [(2, 320), (3, 1024)]:
+        wsiseg.segment(
+            slide, tmp_path / str(workers), model="demo", workers=workers, block_px=block_px
+        )
+        assert_same_arrays(tmp_path / "whole", tmp_path / str(workers))
+
+
+def test_windows_passed_between_blocks_change_nothing(tmp_path, monkeypatch, slide):
+    segment_here(slide, tmp_path / "whole", network("demo"))
+    monkeypatch.setattr("wsiseg.engine.margins.WORTH_PASSING_S", 0)
+    runs, run = [], CpuRuntime.run
+    monkeypatch.setattr(
+        CpuRuntime,
+        "run",
+        lambda self, windows: runs.append(windows.tobytes()) or run(self, windows),
+    )
+    segment_here(slide, tmp_path / "blocks", network("demo"), block_px=128)
+    assert_same_arrays(tmp_path / "whole", tmp_path / "blocks")
+    assert len(runs) == len(set(runs))
+
+
+def test_glass_carries_no_label_and_a_lumen_does(tmp_path):
+    drawing = Drawing(1500, 1100, ellipse(750, 550, 500).difference(ellipse(750, 550, 100)))
+    everywhere = convolution_model(
+        tmp_path / "all", np.zeros((2, 3, 1, 1)), [0, 9], ["no", "tumour"], 1.3, 96, 64
+    )
+    result = segment_here(
+        drawing.write(tmp_path / "a.svs", 1), tmp_path / "out", network(everywhere)
+    )
+    assert result.summary.tumour_mm2 == pytest.approx(np.pi * 0.25, rel=0.005)
+
+
+@dataclass(frozen=True)
+class Specks:
+    """A classical method: a threshold from the whole slide, and objects named by their corner."""
+
+    name = "specks"
+    needs_h_and_e = True
+    layers = (Layer("specks", "objects", ("background",), ((0, 0, 0),)),)
+    identity = details = property(lambda self: {})
+
+    def working_mpp(self, frame):
+        return 1.0
+
+    def reach(self, core, grid):
+        return core.grown(100)
+
+    def learn(self, survey, read):
+        return float(np.percentile(read(wsiseg.Region(600, 400, 300, 300))[..., 0], 8))
+
+    def apply(self, block):
+        dark = (block.rgb[..., 0] < block.learned) & block.tissue
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(dark.view(np.uint8))
+        ids = (
+            (stats[:, 1] + block.region.y) * block.grid.region.width
+            + stats[:, 0]
+            + block.region.x
+            + 1
+        )
+        return {"specks": (ids[labels] * dark).astype(np.uint64)[block.core.within(block.region)]}
+
+
+def test_a_method_with_slide_wide_statistics_and_objects_fits_the_engine(tmp_path):
+    slide = small_drawing().write(tmp_path / "a.svs", 1)
+    whole = segment_here(slide, tmp_path / "whole", Specks())
+    segment_here(slide, tmp_path / "blocks", Specks(), block_px=256)
+    assert len(np.unique(whole.pyramid("specks").array()[...])) > 500
+    assert_same_arrays(tmp_path / "whole", tmp_path / "blocks")

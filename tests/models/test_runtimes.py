@@ -1,0 +1,84 @@
+"""One contract for every runtime. The torch one also runs on the CPU, so it is always tested."""
+
+import numpy as np
+import pytest
+import torch
+
+import wsiseg
+from tests.support import small_drawing
+from wsiseg.geometry import Grid
+from wsiseg.methods.network import label_image
+from wsiseg.methods.windows import Windows, blend
+from wsiseg.models.cpu import CpuRuntime
+from wsiseg.models.cuda import TorchRuntime
+from wsiseg.models.familiarity import Familiarity
+from wsiseg.models.folder import BUNDLED
+from wsiseg.models.runtime import run_with_flips
+
+MODEL = wsiseg.load_model("demo")
+SIZE = MODEL.card.window_px
+RGB = small_drawing().paint(MODEL.card.mpp)
+WINDOWS = np.stack([RGB[100 : 100 + SIZE, x : x + SIZE] for x in (50, 300)])
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.fixture(scope="module", params=["fp32", "int8", "cpu", pytest.param("cuda", marks=NO_GPU)])
+def runtime(request):
+    if request.param in ("cpu", "cuda"):
+        return TorchRuntime(MODEL, request.param)
+    return CpuRuntime(MODEL.graph(request.param), MODEL.card)
+
+
+def answers(runtime, windows, run=lambda runtime, windows: runtime.run(windows)):
+    return {name: runtime.to_numpy(each) for name, each in run(runtime, windows.copy()).items()}
+
+
+def test_outputs_are_the_ensemble_its_members_and_features(runtime):
+    outputs = answers(runtime, WINDOWS)
+    assert outputs["probabilities"].shape == (2, 2, SIZE, SIZE)
+    assert outputs["members"].shape == (2, 4, SIZE // 4, SIZE // 4)
+    assert outputs["features"].shape[2:] == (SIZE // 64, SIZE // 64)
+    assert {each.dtype.name for each in outputs.values()} == {"float32"}
+    np.testing.assert_allclose(outputs["probabilities"].sum(axis=1), 1, atol=0.01)
+
+
+def test_a_window_does_not_depend_on_its_batch(runtime):
+    alone, together = (
+        answers(runtime, batch)["probabilities"][-1] for batch in (WINDOWS[1:], WINDOWS)
+    )
+    np.testing.assert_allclose(alone, together, atol=0.01)
+
+
+def test_labels_agree_with_the_float_graph(runtime):
+    expected = label_image(CpuRuntime(MODEL.graph("fp32"), MODEL.card), MODEL.card, RGB)
+    assert 0.1 < expected.mean() < 0.2
+    assert (label_image(runtime, MODEL.card, RGB) == expected).mean() > 0.998
+
+
+def test_training_tissue_is_familiar_in_every_precision(runtime):
+    inside = RGB[None, 150 : 150 + SIZE, 230 : 230 + SIZE]
+    features = answers(runtime, inside)["features"]
+    assert (
+        Familiarity.load(MODEL.familiarity_file).distances(features, np.ones((1, 4, 4))).max() < 1
+    )
+
+
+def test_blending_on_the_device_keeps_a_constant(runtime):
+    windows, grid = Windows(16, 6), Grid(50, 37, 1)
+    constant = runtime.zeros((1, 16, 16)) + 0.25
+    every = ((window, {"p": constant}) for window in windows.over(grid.region, grid))
+    assert (blend(every, windows, grid.region, runtime)["p"] == 0.25).all()
+
+
+def test_with_flips_a_turned_window_gets_the_turned_answer(runtime):
+    plain, turned = (
+        answers(runtime, each, run_with_flips) for each in (WINDOWS, np.rot90(WINDOWS, 1, (1, 2)))
+    )
+    for name in ("probabilities", "members"):
+        np.testing.assert_allclose(np.rot90(plain[name], 1, (2, 3)), turned[name], atol=0.01)
+
+
+def test_the_bundled_models_are_small_and_default_to_int8():
+    assert sum(file.stat().st_size for file in BUNDLED.rglob("*")) < 50e6
+    assert all(wsiseg.load_model(name).has_checked_int8 for name in ("colon", "demo"))
+    assert all(name.startswith("train_") for name in wsiseg.load_model("colon").card.trained_on)
