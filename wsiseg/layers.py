@@ -10,11 +10,15 @@ TUMOUR_COLOUR: Colour = (240, 228, 66)
 OTHER_COLOURS: tuple[Colour, ...] = ((0, 158, 115), (86, 180, 233), (213, 94, 0), (0, 114, 178))
 
 LayerKind = Literal["labels", "objects", "probabilities"]
+ColumnGroup = Literal["stain", "colour", "neighbours"]
 
 
 @dataclass(frozen=True)
 class Layer:
-    """Labels are (y, x) uint8, objects (y, x) uint64 ids, probabilities (class, y, x) uint8."""
+    """Labels are (y, x) uint8, objects (y, x) uint32 ids, probabilities (class, y, x) uint8.
+
+    Objects have two classes and colours: the background's, and one for all the objects.
+    """
 
     name: str
     kind: LayerKind
@@ -22,6 +26,18 @@ class Layer:
     colours: tuple[Colour, ...]
     # One pixel of this layer spans so many of its method's pixels. It divides 64.
     step: int = 1
+    # What the table of objects holds besides position, size and shape.
+    columns: tuple[ColumnGroup, ...] = ("stain",)
+    # For an image whose pixel size is unknown: the table counts its pixels, as in `area_px2`.
+    in_pixels: bool = False
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What a table's lengths are counted in, and how many of them a pixel of its layer spans."""
+
+    name: str
+    per_px: float
 
 
 def class_colours(classes: tuple[str, ...], tumour: tuple[str, ...] = ()) -> tuple[Colour, ...]:

@@ -1,4 +1,6 @@
-"""Optical density, and what it says about glass and stain."""
+"""Optical density, what it says about glass and stain, and Macenko's stain normalisation."""
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -12,11 +14,101 @@ AWAY_FROM_IMMUNOSTAIN = np.array([-0.636, 0.710, -0.302], np.float32)
 LEAST_EOSIN = 0.08
 SAMPLE_PX = 200_000
 
+# Macenko et al. 2009: densities below beta are left out, and the stains are the directions at the
+# alpha-th percentile from either end.
+BETA = 0.15
+ALPHA = 1
+FEWEST_STAINED_PX = 200
+# Directions closer than this are one stain, and unmixing them would only magnify noise.
+LEAST_ANGLE_DEG = 10
+# Normalising never strengthens a stain by more, so a stain that is absent stays absent.
+GREATEST_GAIN = 3
+Vector = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Stains:
+    """Each stain's unit direction in RGB optical density, and the 99th percentile of its amount."""
+
+    glass: Colour
+    haematoxylin: Vector
+    eosin: Vector
+    strongest: tuple[float, float]
+
+    @property
+    def mixing(self) -> Array:
+        """(3, 2): from amounts of the two stains to optical density."""
+        return np.array([self.haematoxylin, self.eosin]).T
+
+    @property
+    def unmixing(self) -> Array:
+        return np.linalg.pinv(self.mixing)
+
+
+REFERENCE = Stains(
+    (240, 240, 240), (0.5626, 0.7201, 0.4062), (0.2159, 0.8012, 0.5581), (1.9705, 1.0308)
+)
+
 
 def optical_density(rgb: Array, glass: Colour) -> Array:
     """Natural-log density against the glass, as float32 of the same shape. Never negative."""
     table = np.log((np.array(glass) + 1) / np.arange(1, 257)[:, None]).clip(0)
     return cv2.LUT(rgb, table.astype(np.float32)[:, None])
+
+
+def estimate_stains(rgb: Array, glass: Colour = USUAL_GLASS) -> Stains:
+    """Macenko's estimate from (..., 3) uint8 pixels. A stain that they lack is the reference's."""
+    pixels = rgb.reshape(-1, 1, 3)
+    pixels = pixels[:: 1 + len(pixels) // SAMPLE_PX]
+    density = optical_density(pixels, glass)[:, 0] if len(pixels) else np.zeros((0, 3))
+    # A channel that is black says nothing of the colour, and neither does black ink.
+    density = density[(density.mean(axis=1) > BETA) & (channel_extremes(pixels[:, 0])[0] > 3)]
+    if len(density) < FEWEST_STAINED_PX:
+        return Stains(glass, REFERENCE.haematoxylin, REFERENCE.eosin, REFERENCE.strongest)
+    mixing = _stain_directions(density.astype(float))
+    strongest = np.percentile(density @ np.linalg.pinv(mixing).T, 99, axis=0)
+    strongest = np.maximum(strongest, np.divide(REFERENCE.strongest, GREATEST_GAIN))
+    haematoxylin, eosin = (tuple(vector) for vector in mixing.T.round(6).tolist())
+    return Stains(glass, haematoxylin, eosin, tuple(strongest.round(6).tolist()))
+
+
+def _stain_directions(density: Array) -> Array:
+    """(3, 2): the extreme directions within the plane that the densities lie nearest to."""
+    _, axes = np.linalg.eigh(density.T @ density)
+    along, across = axes[:, 2] * np.sign(axes[:, 2].sum()), axes[:, 1]
+    angles = np.percentile(np.arctan2(density @ across, density @ along), [ALPHA, 100 - ALPHA])
+    ends = (np.outer(np.cos(angles), along) + np.outer(np.sin(angles), across)).clip(0)
+    ends /= np.linalg.norm(ends, axis=1, keepdims=True)
+    # Haematoxylin is the denser in red.
+    found: Array = ends[np.argsort(-ends[:, 0])].T
+    usual = REFERENCE.mixing
+    if _angle_deg(*found.T) >= LEAST_ANGLE_DEG and np.argmax(found[:, 0] @ usual) == 0:
+        return found
+    only = np.argmax(along @ usual)
+    usual[:, only] = along
+    return usual
+
+
+def _angle_deg(one: Array, other: Array) -> float:
+    return float(np.degrees(np.arccos(np.clip(one @ other, -1, 1))))
+
+
+def separate_stains(rgb: Array, stains: Stains) -> Array:
+    """(y, x, 2) float32: the amounts of haematoxylin and of eosin in a (y, x, 3) uint8 image."""
+    return cv2.transform(optical_density(rgb, stains.glass), stains.unmixing)
+
+
+def normalise_stains(rgb: Array, stains: Stains, target: Stains = REFERENCE) -> Array:
+    """A (y, x, 3) uint8 image with `stains`, as it would look with the target's.
+
+    Each pixel is mapped on its own, so tiles of a slide match wherever they were cut.
+    """
+    gains = np.divide(target.strongest, stains.strongest)
+    restaining = target.mixing * gains @ stains.unmixing
+    # The last column multiplies the light that passes by the target's glass.
+    to_log_light = np.column_stack([-restaining, np.log(np.add(target.glass, 1))])
+    light = cv2.exp(cv2.transform(optical_density(rgb, stains.glass), to_log_light))
+    return cv2.convertScaleAbs(np.maximum(light, 1, out=light), beta=-1)
 
 
 def glass_colour(rgb: Array) -> Colour | None:

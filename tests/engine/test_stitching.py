@@ -1,6 +1,3 @@
-from dataclasses import dataclass
-
-import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -13,10 +10,8 @@ from tests.support import (
     convolution_model,
     network,
     segment_here,
-    small_drawing,
 )
 from wsiseg.datasets.drawn import Drawing, ellipse
-from wsiseg.layers import Layer
 from wsiseg.methods.network import most_probable
 from wsiseg.models.cpu import CpuRuntime
 
@@ -91,41 +86,3 @@ def test_glass_carries_no_label_and_a_lumen_does(tmp_path):
         drawing.write(tmp_path / "a.svs", 1), tmp_path / "out", network(everywhere)
     )
     assert result.summary.tumour_mm2 == pytest.approx(np.pi * 0.25, rel=0.005)
-
-
-@dataclass(frozen=True)
-class Specks:
-    """A classical method: a threshold from the whole slide, and objects named by their corner."""
-
-    name = "specks"
-    needs_h_and_e = True
-    layers = (Layer("specks", "objects", ("background",), ((0, 0, 0),)),)
-    identity = details = property(lambda self: {})
-
-    def working_mpp(self, frame):
-        return 1.0
-
-    def reach(self, core, grid):
-        return core.grown(100)
-
-    def learn(self, survey, read):
-        return float(np.percentile(read(wsiseg.Region(600, 400, 300, 300))[..., 0], 8))
-
-    def apply(self, block):
-        dark = (block.rgb[..., 0] < block.learned) & block.tissue
-        _, labels, stats, _ = cv2.connectedComponentsWithStats(dark.view(np.uint8))
-        ids = (
-            (stats[:, 1] + block.region.y) * block.grid.region.width
-            + stats[:, 0]
-            + block.region.x
-            + 1
-        )
-        return {"specks": (ids[labels] * dark).astype(np.uint64)[block.core.within(block.region)]}
-
-
-def test_a_method_with_slide_wide_statistics_and_objects_fits_the_engine(tmp_path):
-    slide = small_drawing().write(tmp_path / "a.svs", 1)
-    whole = segment_here(slide, tmp_path / "whole", Specks())
-    segment_here(slide, tmp_path / "blocks", Specks(), block_px=256)
-    assert len(np.unique(whole.pyramid("specks").array()[...])) > 500
-    assert_same_arrays(tmp_path / "whole", tmp_path / "blocks")

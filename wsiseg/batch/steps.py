@@ -12,7 +12,8 @@ from wsiseg.engine import journal
 from wsiseg.engine.blocks import expected_seconds, run_block
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.join import join_layers, unreadable_in
-from wsiseg.engine.plan import Plan, plan_method
+from wsiseg.engine.objects import tasks as objects
+from wsiseg.engine.plan import Plan, pieces_name, plan_method
 from wsiseg.engine.reuse import Reuse, compare_with_earlier, describe_source, fingerprint
 from wsiseg.engine.survey import save_survey, survey_slide
 from wsiseg.errors import SlideError
@@ -141,7 +142,19 @@ def _run_methods(
             for block, amount in blocks.items()
         ]
     yield tasks
-    return [plan for plan, _, _ in planned]
+    plans = [plan for plan, _, _ in planned]
+    yield from _join_objects(plans)
+    return plans
+
+
+def _join_objects(plans: list[Plan]) -> Generator[list[Task], list[Any], None]:
+    layers = [(plan, layer) for plan in plans for layer in plan.object_layers]
+    numbered = yield [Task(partial(objects.number, plan, layer)) for plan, layer in layers]
+    yield [
+        Task(partial(objects.write_ids, plan, layer, block))
+        for (plan, layer), blocks in zip(layers, numbered, strict=True)
+        for block in blocks
+    ]
 
 
 def _finish(
@@ -161,11 +174,12 @@ def _finish(
         plans or not (job.folder / OVERVIEW_FILE).is_file()
     ):
         staged[OVERVIEW_FILE] = job.work / OVERVIEW_FILE
-    obsolete = []
+    obsolete: list[str] = []
     if earlier := reuse.earlier:
-        obsolete = [
-            layer.path for name, layer in earlier.layers.items() if name not in summary.layers
-        ]
+        for name, layer in earlier.layers.items():
+            # Publishing spares whichever of these it brings anew.
+            if summary.layers.get(name) is not layer:
+                obsolete += filter(None, [layer.path, layer.table, pieces_name(name)])
     regions = job.folder / REGIONS_FILE
     # A pathologist's regions belong to the slide that they were drawn on.
     if earlier and earlier.layers and earlier.source.content_hash != reuse.source.content_hash:

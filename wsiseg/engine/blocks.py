@@ -8,6 +8,7 @@ import numpy as np
 from wsiseg.engine import margins
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.journal import BlockRecord
+from wsiseg.engine.objects.tasks import keep_pieces
 from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
 from wsiseg.engine.survey import load_survey
 from wsiseg.geometry import Region
@@ -37,9 +38,13 @@ def run_block(job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Reg
     if unreadable and tissue_layer:
         tissue &= ~grid.mask_of(unreadable, region)
     once = partial(margins.once, plan, core)
-    outputs = plan.method.apply(Block(grid, core, region, rgb, tissue, survey, plan.learned, once))
+    block = Block(grid, core, region, rgb, tissue, survey, plan.learned, once)
+    outputs = plan.method.apply(block)
     for layer in plan.method.layers:
-        plan.writer(layer).write_block(core.coarser(layer.step), outputs[layer.name])
+        if layer.kind == "objects":
+            keep_pieces(plan, layer, block, outputs[layer.name])
+        else:
+            plan.writer(layer).write_block(core.coarser(layer.step), outputs[layer.name])
     margins.discard(plan, core)
     return BlockRecord(x=core.x, y=core.y, unreadable_um=lost, retry=bool(unreadable))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from wsiseg.engine import journal
 from wsiseg.engine.job import SlideJob
+from wsiseg.engine.objects.tasks import finish_table
 from wsiseg.engine.plan import BLOCK_PX, Plan
 from wsiseg.engine.reuse import Reuse
 from wsiseg.geometry import BoxUm, Grid
@@ -41,6 +42,12 @@ def join_layers(
             layers[layer.name] = _stored(layer, writer, plan.method.name)
             staged[writer.path.name] = writer.path
         runs[plan.method.name] = _method_run(plan, unreadable_before)
+        for layer in plan.object_layers:
+            finish_table(plan, layer)
+            layers[layer.name].table = plan.table(layer).name
+            staged[plan.table(layer).name] = plan.table(layer)
+            if runs[plan.method.name].unreadable_um:
+                staged[plan.pieces(layer).name] = plan.pieces(layer)
     if boxes := sorted({box for run in runs.values() for box in run.unreadable_um}):
         writer = _write_unreadable(job, reuse.source.frame.grid(layers[TISSUE_LAYER].mpp), boxes)
         layers[UNREADABLE_LAYER] = _stored(UNREADABLE, writer, None)

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from wsiseg.engine import journal
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.reuse import digest
 from wsiseg.engine.survey import load_survey, survey_digest
-from wsiseg.geometry import BoxUm, Grid, Region
+from wsiseg.geometry import Array, BoxUm, Grid, Region
 from wsiseg.layers import Layer
 from wsiseg.methods.base import Method, Survey
+from wsiseg.methods.sampling import slide_stains
 from wsiseg.results.files import remove, write_whole
 from wsiseg.results.pyramid import PyramidWriter
 from wsiseg.results.summary import MethodRun
+from wsiseg.stains import Stains
 
 BLOCK_PX = 2048
 SMALL_BLOCK_PX = 1024
@@ -36,6 +39,20 @@ class Plan:
     grid: Grid
     block_px: int
     learned: Any
+    # For the tables of objects.
+    slide_mpp: float
+    stains: Stains | None
+
+    @property
+    def object_layers(self) -> list[Layer]:
+        return [layer for layer in self.method.layers if layer.kind == "objects"]
+
+    def table(self, layer: Layer) -> Path:
+        return self.folder / f"{layer.name}.parquet"
+
+    def pieces(self, layer: Layer) -> Path:
+        """Each block's share of the objects. A partial result keeps them, for its next try."""
+        return self.folder / pieces_name(layer.name)
 
     def store(self, layer: Layer) -> Path:
         return self.folder / f"{layer.name}.ome.zarr"
@@ -43,6 +60,10 @@ class Plan:
     def writer(self, layer: Layer) -> PyramidWriter:
         grid = self.grid.at(self.grid.mpp * layer.step)
         return PyramidWriter(self.store(layer), grid, self.block_px // layer.step)
+
+
+def pieces_name(layer: str) -> str:
+    return f".{layer}.pieces"
 
 
 def tissue_blocks(survey: Survey, grid: Grid, block_px: int) -> dict[Region, int]:
@@ -72,7 +93,8 @@ def plan_method(
     """
     survey = load_survey(job)
     grid = survey.frame.grid(method.working_mpp(survey.frame))
-    basis = digest(fingerprint, survey_digest(survey), unreadable_before)
+    learned, stains, unseen = _learn(job, method, survey, grid)
+    basis = digest(fingerprint, survey_digest(survey), unreadable_before, unseen)
     folder = job.work / f"{method.name}-{basis}"
     earlier = earlier if earlier and earlier.basis == basis else None
     is_resumed = (folder / BLOCK_SIZE_FILE).is_file()
@@ -82,8 +104,9 @@ def plan_method(
         block_px = (
             earlier.block_px if earlier else job.block_px or _block_size(survey, grid, workers)
         )
-    learned = method.learn(survey, lambda region: job.read(region, grid.mpp)[0])
-    plan = Plan(method, fingerprint, basis, folder, grid, block_px, learned)
+    plan = Plan(
+        method, fingerprint, basis, folder, grid, block_px, learned, survey.frame.mpp, stains
+    )
     blocks = tissue_blocks(survey, grid, block_px)
     if is_resumed:
         for leftover in [folder / MARGINS_FOLDER, *folder.rglob("*.partial")]:
@@ -95,6 +118,24 @@ def plan_method(
         block: tissue for block, tissue in blocks.items() if (block.x, block.y) not in done
     }
     return plan, remaining, len(blocks)
+
+
+def _learn(
+    job: SlideJob, method: Method, survey: Survey, grid: Grid
+) -> tuple[Any, Stains | None, list[BoxUm]]:
+    """The method's statistics, the stains for its tables, and the tiles that both had to miss."""
+    unseen: set[BoxUm] = set()
+
+    @cache
+    def read(region: Region) -> Array:
+        rgb, unreadable = job.read(region, grid.mpp)
+        unseen.update(unreadable)
+        return rgb
+
+    wants_stains = any(each.kind == "objects" and "stain" in each.columns for each in method.layers)
+    stains = slide_stains(survey, grid.mpp, read) if wants_stains else None
+    learned = method.learn(survey, read)
+    return learned, stains, sorted(unseen)
 
 
 def _block_size(survey: Survey, grid: Grid, workers: int) -> int:
@@ -109,10 +150,16 @@ def _start(job: SlideJob, plan: Plan, blocks: list[Region], earlier: MethodRun |
     """Empty stores, or copies of a partial result's so that only its damaged blocks are redone."""
     remove(plan.folder)
     plan.folder.mkdir()
+    if not all((job.folder / plan.pieces(layer).name).is_dir() for layer in plan.object_layers):
+        earlier = None
     for layer in plan.method.layers:
+        # All the ids of objects may change, so they are written afresh from the pieces.
+        kept = plan.pieces(layer) if layer.kind == "objects" else plan.store(layer)
         if earlier:
-            shutil.copytree(job.folder / plan.store(layer).name, plan.store(layer))
+            shutil.copytree(job.folder / kept.name, kept)
         else:
+            kept.mkdir()
+        if layer.kind == "objects" or not earlier:
             plan.writer(layer).create(layer)
     if earlier:
         sound = {(block.x, block.y) for block in blocks} - set(earlier.blocks_to_retry)

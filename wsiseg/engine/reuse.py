@@ -67,6 +67,7 @@ def compare_with_earlier(job: SlideJob) -> Reuse:
             del kept[method.name]
         elif not all(
             (job.folder / f"{layer.name}.ome.zarr" / "0" / "zarr.json").is_file()
+            and (layer.kind != "objects" or (job.folder / f"{layer.name}.parquet").is_file())
             for layer in method.layers
         ):
             del kept[method.name]

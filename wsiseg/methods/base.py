@@ -91,10 +91,25 @@ class Method(Protocol):
         """A block with the margin that it needs."""
 
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> Any:
-        """Statistics of the whole slide, once. `read` gives RGB at the working resolution."""
+        """Statistics of the whole slide, once. `read` gives RGB at the working resolution.
+
+        `wsiseg.methods.sampling` picks patches of tissue and estimates the stains from them.
+        """
 
     def apply(self, block: Block) -> Outputs:
-        """An array for each layer, over the block's core."""
+        """An array for each layer. Labels and probabilities cover the block's core.
+
+        A layer of objects covers `core.coarser(layer.step).grown(1)`: the core and a ring of one
+        pixel, whose part outside the slide is ignored. It holds integers or booleans, with 0 for no
+        object. Pixels that share an edge (not just a corner) and hold one value are one object.
+        The values mean nothing else, so a mask, class labels and block-local ids all serve, and
+        objects may touch or tile the image.
+
+        An object goes on into the next block wherever both blocks see the two pixels on either
+        side of their edge as one object. The engine then numbers the objects from 1 in the reading
+        order of their first pixels, stores those ids, and writes `<layer>.parquet` with a row for
+        each. None of that depends on the schedule, nor on the block size if this answer does not.
+        """
 
 
 class TissueMethod(Method, Protocol):

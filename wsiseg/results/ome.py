@@ -49,4 +49,6 @@ def layer_metadata(layer: Layer, level_mpps: Sequence[float]) -> dict[str, Any]:
     metadata = {"version": "0.5", "multiscales": multiscales(layer.name, level_mpps, has_channels)}
     if has_channels:
         return metadata | {"omero": channel_display(layer.classes, layer.colours)}
+    if layer.kind == "objects":  # Viewers give each id a colour of its own.
+        return metadata | {"image-label": label_display(layer.classes[:1], layer.colours[:1])}
     return metadata | {"image-label": label_display(layer.classes, layer.colours)}

@@ -114,7 +114,7 @@ class PyramidWriter(Pyramid):
             zarr.create_array(
                 self.path / str(level),
                 shape=(*channels, *grid.region.shape),
-                dtype="uint64" if layer.kind == "objects" else "uint8",
+                dtype="uint32" if layer.kind == "objects" else "uint8",
                 chunks=(*[1] * len(channels), chunk, chunk),
                 shards=(*channels, shard, shard),
                 compressors=ZstdCodec(level=1),

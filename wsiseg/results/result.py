@@ -1,6 +1,6 @@
 """One slide's stored result, opened for reading."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Grid
 from wsiseg.records import suggestion
 from wsiseg.results.pyramid import Pyramid
+from wsiseg.results.rows import slide_rows
 from wsiseg.results.summary import Doubt, Lesion, Summary, read_summary, result_folders
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.identity import content_hash
@@ -73,21 +74,37 @@ class Result:
         return {name: self.layer(name) for name in self.summary.layers}
 
     @property
-    def tables(self) -> dict[str, "pandas.DataFrame"]:
-        """`lesions` and `doubts`, each with a `model` column, and the slide's rows as `figures`."""
-        import pandas
+    def object_layers(self) -> list[str]:
+        return [name for name, layer in self.summary.layers.items() if layer.table]
 
-        from wsiseg.results.rows import slide_rows
+    def table_file(self, name: str) -> Path:
+        """The Parquet file of a layer of objects."""
+        table = self.summary.layers[name].table if name in self.summary.layers else None
+        if table is None:
+            known = ", ".join(self.object_layers) or "none"
+            raise UsageError(f"{self.folder} has no objects '{name}'; it has {known}")
+        if not self.file(table).is_file():
+            raise UsageError(f"{self.folder / table} is missing; run `segment` again")
+        return self.file(table)
 
-        tables = {"figures": pandas.DataFrame(slide_rows(self.summary))}
-        for name, columns in [("lesions", Lesion.model_fields), ("doubts", Doubt.model_fields)]:
-            rows = [
-                {"model": model, **row.model_dump()}
-                for model, figures in self.summary.models.items()
-                for row in getattr(figures, name)
-            ]
-            tables[name] = pandas.DataFrame(rows, columns=["model", *columns])
-        return tables
+    def object_batches(
+        self, name: str, columns: Sequence[str] | None = None
+    ) -> Iterator["pandas.DataFrame"]:
+        """A layer's table in order of id, a part at a time, for tables too large to hold."""
+        import pyarrow.parquet
+
+        with pyarrow.parquet.ParquetFile(self.table_file(name)) as file:
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, columns).to_pandas()
+
+    @property
+    def tables(self) -> Mapping[str, "pandas.DataFrame"]:
+        """Data frames, each read when it is asked for.
+
+        They are the slide's rows as `figures`, `lesions` and `doubts` with a `model` column, and
+        one for each layer of objects, under that layer's name.
+        """
+        return _Tables(self)
 
     def open_slide(self) -> Slide:
         """The slide that this was made from, at the pixel size that was used."""
@@ -102,6 +119,34 @@ class Result:
                 f"{recorded.path} is no longer the slide that {self.folder} was made from"
             )
         return Slide(Path(recorded.path), source, frame.stored_mpp, recorded.mpp_source)
+
+
+class _Tables(Mapping[str, "pandas.DataFrame"]):
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._names = ["figures", "lesions", "doubts", *result.object_layers]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, name: str) -> "pandas.DataFrame":
+        import pandas
+
+        summary = self._result.summary
+        if name in self._result.object_layers:
+            return pandas.read_parquet(self._result.table_file(name))
+        if name == "figures":
+            return pandas.DataFrame(slide_rows(summary))
+        columns = {"lesions": Lesion.model_fields, "doubts": Doubt.model_fields}[name]
+        rows = [
+            {"model": model, **row.model_dump()}
+            for model, figures in summary.models.items()
+            for row in getattr(figures, name)
+        ]
+        return pandas.DataFrame(rows, columns=["model", *columns])
 
 
 def open_result(path: str | Path) -> Result:

@@ -82,6 +82,8 @@ class StoredLayer(BaseModel):
     colours: tuple[Colour, ...]
     # The method that made it. The layer of unreadable area belongs to none.
     method: str | None
+    # For objects: the Parquet file with a row for each.
+    table: str | None = None
 
 
 class MethodRun(BaseModel):

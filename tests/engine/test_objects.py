@@ -1,0 +1,170 @@
+"""Objects across blocks, through a method that only hands over a picture of ids."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from ome_zarr_models import open_ome_zarr
+from skimage.measure import label, perimeter_crofton, regionprops_table
+
+from tests.support import assert_same_arrays, segment_here
+from wsiseg.layers import Layer
+from wsiseg.slides.tiff import TiffSource
+
+MPP = 2.0
+PINK = (200, 110, 180)
+EVERY_COLUMN = ("stain", "colour", "neighbours")
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Its blocks name the same objects differently, as a real method's would."""
+
+    truth: np.ndarray
+    options: dict
+    name = "things"
+    needs_h_and_e = False
+    identity = details = property(lambda self: {})
+
+    @property
+    def layers(self):
+        return (Layer("things", "objects", ("none", "thing"), ((0, 0, 0),) * 2, **self.options),)
+
+    def working_mpp(self, frame):
+        return MPP
+
+    def reach(self, core, grid):
+        return core
+
+    def learn(self, survey, read):
+        return None
+
+    def apply(self, block):
+        area = block.core.coarser(self.layers[0].step).grown(1)
+        own = np.pad(self.truth, 1, mode="edge")[area.y + 1 :, area.x + 1 :]
+        return {"things": own[: area.height, : area.width] * (1 + block.core.x + 2 * block.core.y)}
+
+
+def write_slide(path, shape, rgb=None):
+    tifffile.imwrite(
+        path, np.full((*shape, 3), PINK, np.uint8) if rgb is None else rgb, tile=(64, 64)
+    )
+    return path
+
+
+def objects_of(folder, truth, block_px, rgb=None, **options):
+    shape = np.multiply(truth.shape, options.get("step", 1))
+    slide = write_slide(folder / "a.tif", shape, rgb)
+    method = Given(truth, options)
+    return segment_here(slide, folder / str(block_px), method, stated_mpp=MPP, block_px=block_px)
+
+
+def blobs(seed, shape, values, sigma):
+    noise = np.random.default_rng(seed).random((len(values), *shape), np.float32)
+    return np.array(values)[np.argmax([cv2.GaussianBlur(n, None, sigma) for n in noise], axis=0)]
+
+
+@settings(max_examples=8)
+@given(
+    shape=st.tuples(st.integers(65, 200), st.integers(65, 200)),
+    values=st.sampled_from([(0, 1), (0, 1, 2, 3), (1, 2, 3)]),
+    sigma=st.sampled_from([0.3, 2, 6]),
+    step=st.sampled_from([1, 1, 2]),
+)
+def test_blocks_give_the_objects_of_the_whole_image(tmp_path_factory, shape, values, sigma, step):
+    folder, truth = tmp_path_factory.mktemp("case"), blobs(shape, shape, values, sigma)
+    tiled, whole = (
+        objects_of(folder, truth, size, columns=EVERY_COLUMN, step=step) for size in (64, 512)
+    )
+    expected = label(truth, connectivity=1)
+    np.testing.assert_array_equal(tiled.layer("things"), expected)
+    assert_same_arrays(tiled.folder, whole.folder)
+    table = tiled.tables["things"]
+    pd.testing.assert_frame_equal(table, whole.tables["things"], check_exact=True)
+    known = regionprops_table(expected, properties=["label", "area", "centroid", "bbox"])
+    for column, measured in {
+        "id": known["label"] / (MPP * step),
+        "area_um2": known["area"] * MPP * step,
+        "x_um": known["centroid-1"] + 0.5,
+        "y_um": known["centroid-0"] + 0.5,
+        "left_um": known["bbox-1"],
+        "bottom_um": known["bbox-2"],
+    }.items():
+        np.testing.assert_allclose(table[column], measured * MPP * step, rtol=1e-6)
+    touching = {
+        pair
+        for one, other in [(expected[1:], expected[:-1]), (expected[:, 1:], expected[:, :-1])]
+        for a, b in zip(one.ravel().tolist(), other.ravel().tolist(), strict=True)
+        for pair in [(a, b), (b, a)]
+        if a != b and a and b
+    }
+    assert {(row.id, other) for row in table.itertuples() for other in row.neighbours} == touching
+
+
+def test_an_ellipse_over_many_blocks_has_its_true_shape_colour_and_outline(tmp_path):
+    truth = np.ones((300, 400), np.uint8)
+    cv2.ellipse(truth, (200, 150), (150, 60), 30, 0, 360, 2, -1)
+    rgb = np.where(truth[..., None] == 2, (90, 60, 150), PINK).astype(np.uint8)
+    result = objects_of(tmp_path, truth.astype(int), 64, rgb, columns=EVERY_COLUMN)
+    around, ellipse = result.tables["things"].itertuples()
+    assert (ellipse.major_axis_um, ellipse.minor_axis_um) == pytest.approx((600, 240), rel=0.015)
+    assert ellipse.orientation_deg == pytest.approx(30, abs=0.2)
+    assert ellipse.perimeter_um == pytest.approx(perimeter_crofton(truth == 2) * MPP, rel=1e-4)
+    assert (ellipse.red, ellipse.green, ellipse.blue) == (90, 60, 150)
+    assert ellipse.haematoxylin > 1 > 0.2 > around.haematoxylin
+    assert around.shared_um == ellipse.shared_um == pytest.approx([ellipse.perimeter_um])
+    open_ome_zarr(result.folder / "things.ome.zarr")
+
+
+def test_a_table_in_pixels_says_so_in_its_columns(tmp_path):
+    table = objects_of(tmp_path, np.ones((70, 90), int), 64, in_pixels=True).tables["things"]
+    assert table[["x_px", "area_px2"]].to_numpy().tolist() == [[45, 6300]]
+    assert not any("um" in column.split("_")[-1] for column in table)
+
+
+def test_no_objects_is_an_empty_table(tmp_path):
+    result = objects_of(tmp_path, np.zeros((70, 90), int), 64, columns=EVERY_COLUMN)
+    assert result.tables["things"][["id", "area_um2", "neighbours"]].empty
+
+
+@pytest.mark.parametrize("broken", ["keep_pieces", "write_ids"])
+def test_a_run_that_stops_midway_resumes_to_the_same_objects(tmp_path, monkeypatch, broken):
+    from wsiseg.engine import blocks
+    from wsiseg.engine.objects import tasks
+
+    truth = blobs(0, (200, 200), (0, 1, 2), 3)
+    whole = objects_of(tmp_path, truth, 256)
+    home, lives = blocks if broken == "keep_pieces" else tasks, iter([1, 1, 1, 1, 1, 0])
+    sound = getattr(home, broken)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(home, broken, lambda *given: 1 / next(lives) and sound(*given))
+        objects_of(tmp_path, truth, 64)
+    resumed = objects_of(tmp_path, truth, 64)
+    assert_same_arrays(whole.folder, resumed.folder)
+    pd.testing.assert_frame_equal(whole.tables["things"], resumed.tables["things"])
+
+
+def test_a_partial_result_redoes_only_its_damaged_block(tmp_path, monkeypatch, caplog, slide):
+    monkeypatch.setattr(Given, "working_mpp", lambda self, frame: frame.mpp * 2)
+    method = Given(blobs(0, (1200, 1600), (0, 1), 5), {"columns": ("colour",)})
+    whole = segment_here(slide, tmp_path / "whole", method, block_px=256)
+    sound = TiffSource.tile
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            TiffSource,
+            "tile",
+            lambda self, level, tile: (
+                1 / 0 if (level, tile.x, tile.y) == (0, 1200, 1200) else sound(self, level, tile)
+            ),
+        )
+        assert segment_here(slide, tmp_path / "a", method, block_px=256).summary.status == "partial"
+    with caplog.at_level("INFO", "wsiseg"):
+        mended = segment_here(slide, tmp_path / "a", method)
+    assert "things: 1 of " in caplog.text
+    pd.testing.assert_frame_equal(whole.tables["things"], mended.tables["things"])
+    assert not list(mended.folder.glob(".*"))

@@ -1,0 +1,48 @@
+"""Compiles the loops that no library runs fast enough."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+from wsiseg.geometry import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """The machine code is kept on disk, wherever there is a folder that can be written."""
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:
+        return cast(Function, numba.njit(function, **options))
+
+
+@compiled
+def root_of(parents: Array, member: int) -> int:
+    """The member that stands for a set in a union-find forest."""
+    while parents[member] != member:
+        parents[member] = parents[parents[member]]
+        member = parents[member]
+    return member
+
+
+@compiled
+def unite(parents: Array, one: int, other: int) -> None:
+    """Join two sets under their lowest member."""
+    one, other = root_of(parents, one), root_of(parents, other)
+    parents[max(one, other)] = min(one, other)
+
+
+@compiled
+def number_sets(parents: Array) -> int:
+    """Replace each parent by the number of its set, from 0 in order of the lowest members."""
+    count = 0
+    for member in range(len(parents)):
+        if parents[member] == member:
+            parents[member] = count
+            count += 1
+        else:
+            parents[member] = parents[parents[member]]
+    return count

@@ -1,0 +1,33 @@
+"""Statistics of a whole slide from patches spread over its tissue."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wsiseg.geometry import Array, Grid, Region
+from wsiseg.methods.base import Survey
+from wsiseg.stains import Stains, estimate_stains
+
+PATCH_PX = 128
+PATCHES = 64
+
+
+def tissue_sample(survey: Survey, grid: Grid, read: Callable[[Region], Array]) -> list[Array]:
+    """RGB patches that do not overlap, the same for every run on a slide. None on bare glass."""
+    stained = np.flatnonzero(survey.tissue & ~survey.lumens)
+    # Evenly spaced picks would line up in columns on a rectangle of tissue.
+    picks = np.random.default_rng(0).choice(stained, min(len(stained), 8 * PATCHES), replace=False)
+    rows, columns = np.divmod(picks, survey.grid.region.width)
+    corners = (np.column_stack([columns, rows]) + 0.5) * survey.grid.mpp / grid.mpp // PATCH_PX
+    patches = dict.fromkeys(
+        Region(x * PATCH_PX, y * PATCH_PX, PATCH_PX, PATCH_PX) & grid.region
+        for x, y in corners.astype(int).tolist()
+    )
+    return [read(patch) for patch in sorted([*patches][:PATCHES]) if patch.area]
+
+
+def slide_stains(survey: Survey, mpp: float, read: Callable[[Region], Array]) -> Stains:
+    """For `Method.learn`: the slide's stains, from patches at the working resolution `mpp`."""
+    patches = tissue_sample(survey, survey.frame.grid(mpp), read)
+    pixels = [np.zeros((0, 3), np.uint8), *(patch.reshape(-1, 3) for patch in patches)]
+    return estimate_stains(np.concatenate(pixels), survey.glass)
