@@ -185,7 +185,9 @@ def test_a_rerun_tries_only_the_unreadable_blocks_again(tmp_path, slide, monkeyp
     with caplog.at_level("INFO", "wsiseg"):
         assert segment_here(slide, tmp_path / "a", model).summary.status == "done"
     to_do, blocks = re.findall(r"fine: (\d+) of (\d+) blocks", caplog.text)[-1]
-    assert 0 < int(to_do) <= 4 < int(blocks)
+    # The tile spans 599 to 719 µm. Windows of the blocks on both sides reach it: 480 to 608 from
+    # the block that ends at 512, and 672 to 800 from the one that begins at 768.
+    assert (int(to_do), int(blocks)) == (3 * 3, 27)
     assert_same_arrays(whole.folder, tmp_path / "a")
 
 

@@ -13,6 +13,7 @@ from wsiseg.engine.job import SlideJob
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Colour, Grid
 from wsiseg.methods.base import Survey
+from wsiseg.methods.tissue.detection import EDGE_CONTRAST, SMALLEST_PIECE_UM2
 from wsiseg.methods.tissue.method import halved_towards
 from wsiseg.results.files import write_whole
 from wsiseg.results.result import OVERVIEW_FILE, overview_grid
@@ -20,6 +21,8 @@ from wsiseg.slides.frame import Frame
 
 SURVEY_MPP = 8.0
 SURVEY_MOST_PX = 16_000_000
+# A handful of pixels would blur a small picture to grey, and show neither tissue nor its stain.
+SURVEY_LEAST_PX = 1_000
 SURVEY_FILE = "survey.npz"
 NOT_BRIGHTFIELD = (
     "it is a {} image, and wsiseg's tissue detection and models need colour brightfield"
@@ -30,6 +33,8 @@ def survey_grid(frame: Frame) -> Grid:
     grid = frame.grid(halved_towards(frame.mpp, SURVEY_MPP))
     while grid.region.area > SURVEY_MOST_PX:
         grid = grid.at(2 * grid.mpp)
+    while grid.region.area < SURVEY_LEAST_PX and grid.mpp > frame.mpp:
+        grid = grid.at(grid.mpp / 2)
     return grid
 
 
@@ -47,7 +52,11 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     glass = _brightfield_glass(rgb)
     tissue, lumens = job.tissue.rough(rgb, frame, grid, glass)
     needing = [method.name for method in job.methods if method.needs_h_and_e]
-    if needing and tissue.any() and not stains.has_eosin(rgb, glass, tissue):
+    stained = tissue
+    if not tissue.any() and grid.width_um * grid.height_um < SMALLEST_PIECE_UM2:
+        # Too small to hold a piece of tissue, so it is judged by whatever it shows.
+        stained = stains.channel_extremes(rgb)[0] < min(glass) - EDGE_CONTRAST[1]
+    if needing and stained.any() and not stains.has_eosin(rgb, glass, stained):
         raise SlideError(
             "its tissue shows no eosin, so it is an immunostain or another stain; "
             f"{needing[0]} needs H&E"

@@ -1,5 +1,6 @@
 """One reader for every format: any region, upright, as sRGB, at a stated µm/px."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,6 +43,9 @@ class Slide:
         self.path, self.mpp_source = path, mpp_source
         self.header = header = source.header
         self._source = source
+        # A worker's threads share a slide, and none of them knows whether it is the last.
+        self._close = weakref.finalize(self, source.close)
+        self._close.atexit = False
         orientation = header.orientation if header.orientation in ORIENTATIONS else 1
         self._turned, *self._mirrored = ORIENTATIONS[orientation]
         order = -1 if self._turned else 1
@@ -204,7 +208,7 @@ class Slide:
         return srgb_transform(profile) if profile and self.header.imaging == "colour" else None
 
     def close(self) -> None:
-        self._source.close()
+        self._close()
 
     def __enter__(self) -> Self:
         return self
