@@ -98,4 +98,5 @@ def test_marked_artefacts_are_not_tissue(tmp_path, data, name, least, most):
     tissue = result.layer("tissue").compute() > 0
     artefact = np.array(Image.open(data / "thumbnails" / f"{name}_mask.png").convert("L")) > 127
     assert least <= tissue.mean() <= most
-    assert tissue[artefact].mean() < 0.2
+    # Further down, the coverslip's edge crosses the tissue, and what lies under it is kept.
+    assert tissue[:280][artefact[:280]].mean() < 0.01

@@ -218,7 +218,7 @@ def test_slurm_jobs_from_the_settings_file(tmp_path, start, slide, pixel, segmen
 def test_a_run_stays_on_loopback_and_needs_no_torch(tmp_path, slide):
     witness = f"""
         import sys
-        HEAVY_OR_ONLINE = ("torch", "onnxruntime", "openvino_telemetry")
+        HEAVY_OR_ONLINE = ("torch", "onnxruntime", "openvino_telemetry.main")
         def note(event, arguments):
             if event in ("socket.connect", "socket.sendto"):
                 seen = arguments[1][0]

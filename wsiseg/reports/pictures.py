@@ -18,7 +18,8 @@ DISPUTED_COLOUR: Colour = (0, 255, 255)
 EXCLUDED_COLOUR: Colour = (120, 72, 0)
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 FILL_OPACITY = 0.25
-HEAT_COLOURS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
+_RAMP = np.arange(256, dtype=np.uint8)[:, None]
+HEAT_COLOURS = cv2.applyColorMap(_RAMP, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
 
 
 @dataclass(frozen=True)
