@@ -232,7 +232,8 @@ def _tiff_entry(code, kind, values, out):
 
 def dicom(folder, sparse=False):
     """A file for each level and one for the label. Pixels are taller than they are wide."""
-    mpp, series = (MPP, 0.55), pydicom.uid.generate_uid()
+    # Of one length, so that tests which cut the file at given offsets cut the same fields.
+    mpp, series = (MPP, 0.55), pydicom.uid.generate_uid().ljust(64, "1")
     images = [("VOLUME", by, scene(ODD_SIZE, by)) for by in DOWNSAMPLES]
     for kind, by, rgb in [*images, ("LABEL", 12, label(TILE_PX, TILE_PX))]:
         skip = UNSCANNED_PX.coarser(by) if sparse and kind == "VOLUME" else None

@@ -21,7 +21,10 @@ ORIENTATIONS = {
 
 @dataclass(frozen=True)
 class Frame:
-    """The level-0 canvas, upright. The bounds offset is in stored pixels."""
+    """The level-0 canvas, upright. The bounds offset is in stored pixels.
+
+    Without a scale the pixel size is 1, so that every length in "µm" is really one in pixels.
+    """
 
     width_px: int
     height_px: int
@@ -30,6 +33,7 @@ class Frame:
     orientation: int = 1
     bounds_x_px: int = 0
     bounds_y_px: int = 0
+    has_scale: bool = True
 
     @property
     def mpp(self) -> float:

@@ -8,9 +8,10 @@ import openslide
 import tifffile
 
 from wsiseg.errors import SlideError, one_line
-from wsiseg.slides.companions import is_dicom, is_zarr
+from wsiseg.slides.companions import dicom_series, is_dicom, is_zarr
 from wsiseg.slides.picture import PictureSource
 from wsiseg.slides.pixel_size import choose_pixel_size, doubt_about
+from wsiseg.slides.radiograph import RadiographSource
 from wsiseg.slides.samples import FLUOROPHORES
 from wsiseg.slides.slide import Slide
 from wsiseg.slides.source import Header, Source, check_size
@@ -19,26 +20,34 @@ from wsiseg.slides.tiff_checks import check_complete
 from wsiseg.slides.vendor import VendorSource
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-PICTURE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM")
+PICTURE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM", b"P2", b"P5")
 NDPI_FILTER_TAG = 65434
 # What these libraries log about a damaged file is raised here as one clear error.
 for library in ("tifffile", "imagecodecs"):
     logging.getLogger(library).addHandler(logging.NullHandler())
 
 
-def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
-    """Open a slide or picture. `mpp` states its own pixel size, in place of the file's."""
+def open_slide(path: str | Path, mpp: float | None = None, needs_scale: bool = True) -> Slide:
+    """Open a slide or picture. `mpp` states its own pixel size, in place of the file's.
+
+    Unless it `needs_scale`, a picture with no usable pixel size opens too, measured in pixels.
+    """
     try:
-        return open_at(Path(path), mpp, None)
+        return open_at(Path(path), mpp, None, needs_scale)
     except SlideError as error:
         raise SlideError(f"{path}: {error}") from error
 
 
-def open_at(path: Path, stated_mpp: float | None, fallback_mpp: float | None) -> Slide:
+def open_at(
+    path: Path, stated_mpp: float | None, fallback_mpp: float | None, needs_scale: bool = True
+) -> Slide:
     """As `open_slide`, for callers that name the slide themselves."""
     source = open_source(path)
     try:
-        return Slide(path, source, *choose_pixel_size(source.header, stated_mpp, fallback_mpp))
+        slide = Slide(path, source, *choose_pixel_size(source.header, stated_mpp, fallback_mpp))
+        if needs_scale:
+            slide.check_scale()
+        return slide
     except SlideError:
         source.close()
         raise
@@ -85,8 +94,10 @@ def _reader_for(path: Path) -> Source:
         raise SlideError(f"its data folder, {path.stem}/ with Slidedat.ini, is not beside it")
     if magic.startswith(PICTURE_MAGIC):
         return PictureSource(path)
-    if is_dicom(path):
+    if dicom_series(path):
         raise SlideError("it is DICOM, but damaged or not a whole-slide microscopy image")
+    if is_dicom(path):
+        return RadiographSource(path)
     raise SlideError("it is not an image in any format that wsiseg reads")
 
 

@@ -35,6 +35,12 @@ def to_rgb(samples: Array, bits: int = 8, premultiplied: bool = False) -> Array:
     return samples.repeat(3, axis=2) if samples.shape[2] == 1 else samples
 
 
+def stretched(grey: Array, black: float, white: float) -> Array:
+    """(y, x) grey levels of any depth as uint8 RGB, for showing."""
+    shown = (grey - black) * (255 / ((white - black) or 1))
+    return cv2.cvtColor(shown.round().clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+
+
 def used_bits(largest: int, declared: int) -> int:
     """Cameras store 10 to 14 bits in 16, and files often do not say so, or say it wrongly.
 

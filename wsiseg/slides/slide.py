@@ -34,12 +34,22 @@ class _Read:
     on_tile: Callable[[], None]
     tiles: dict[Region, Array | None]
     unreadable: dict[Region, str]
+    is_grey: bool
+
+
+def _blank(region: Region, is_grey: bool) -> Array:
+    if is_grey:
+        return np.zeros(region.shape, np.float32)
+    return np.full((*region.shape, 3), WHITE, np.uint8)
 
 
 class Slide:
     """An open slide. Where nothing was scanned, and outside the canvas, it is white."""
 
-    def __init__(self, path: Path, source: Source, mpp: tuple[float, float], mpp_source: str):
+    def __init__(
+        self, path: Path, source: Source, mpp: tuple[float, float] | None, mpp_source: str
+    ):
+        """Without `mpp` it is measured in pixels, and `mpp_source` says why."""
         self.path, self.mpp_source = path, mpp_source
         self.header = header = source.header
         self._source = source
@@ -54,8 +64,12 @@ class Slide:
             for level in header.levels
         ]
         bounds = header.bounds or Region(0, 0, 0, 0)
-        (width, height), (mpp_x, mpp_y) = self._sizes[0], mpp[::order]
-        self.frame = Frame(width, height, mpp_x, mpp_y, orientation, bounds.x, bounds.y)
+        (width, height), (mpp_x, mpp_y) = self._sizes[0], (mpp or (1.0, 1.0))[::order]
+        self.frame = Frame(width, height, mpp_x, mpp_y, orientation, bounds.x, bounds.y, bool(mpp))
+
+    def check_scale(self) -> None:
+        if not self.frame.has_scale:
+            raise SlideError(f"{self.mpp_source}; give the true µm/px with --mpp")
 
     @property
     def mpp(self) -> float:
@@ -66,32 +80,43 @@ class Slide:
 
     def read(self, region: Region, mpp: float | None = None) -> Array:
         """(height, width, 3) uint8 RGB. `region` is in pixels of `mpp`, by default the slide's."""
+        return self._read_whole(region, mpp, is_grey=False)
+
+    def read_grey(self, region: Region, mpp: float | None = None) -> Array:
+        """(height, width) float32 at the file's full depth, and 0 where nothing was scanned."""
+        return self._read_whole(region, mpp, is_grey=True)
+
+    def _read_whole(self, region: Region, mpp: float | None, is_grey: bool) -> Array:
         try:
-            rgb, unreadable = self.read_around_damage(region, mpp or self.mpp)
+            pixels, unreadable = self.read_around_damage(region, mpp or self.mpp, is_grey=is_grey)
         except SlideError as error:
             raise SlideError(f"{self.path}: {error}") from error
         if unreadable:
             raise SlideError(
                 f"{self.path}: a tile is unreadable ({next(iter(unreadable.values()))})"
             )
-        return rgb
+        return pixels
 
     def read_around_damage(
-        self, region: Region, mpp: float, on_tile: Callable[[], None] = lambda: None
+        self,
+        region: Region,
+        mpp: float,
+        on_tile: Callable[[], None] = lambda: None,
+        is_grey: bool = False,
     ) -> tuple[Array, dict[BoxUm, str]]:
         """As `read`, with unreadable tiles left white and listed with their errors."""
-        rgb = np.full((*region.shape, 3), WHITE, np.uint8)
+        rgb = _blank(region, is_grey)
         inside = region & self.grid(mpp).region
         if not inside.area:
             return rgb, {}
         level = self._best_level(mpp)
         x, y = self._axes(level, mpp)
         needed = self._as_stored(level, self._clamp(level, Resampling(inside, x, y).stored))
-        read = _Read(level, needed, on_tile, {}, {})
+        read = _Read(level, needed, on_tile, {}, {}, is_grey)
         for piece in self._pieces(inside, level, x, y):
             resampling = Resampling(piece, x, y)
             pixels = resampling.apply(self._read_upright(resampling.stored, read))
-            transform = self._colour_transform
+            transform = None if is_grey else self._colour_transform
             rgb[piece.within(region)] = to_srgb(pixels, transform) if transform else pixels
         return rgb, {self._box_um(read.level, tile): why for tile, why in read.unreadable.items()}
 
@@ -162,7 +187,7 @@ class Slide:
         """A region of a level, with the level's edge repeated where the region reaches past it."""
         inside = self._clamp(read.level, region)
         pixels = self._read_stored(self._as_stored(read.level, inside), read)
-        pixels = pixels.transpose(1, 0, 2) if self._turned else pixels
+        pixels = pixels.swapaxes(0, 1) if self._turned else pixels
         pixels = pixels[:: -1 if self._mirrored[1] else 1, :: -1 if self._mirrored[0] else 1]
         if inside == region:
             return np.ascontiguousarray(pixels)
@@ -172,14 +197,12 @@ class Slide:
 
     def _read_stored(self, region: Region, read: _Read) -> Array:
         level = self.header.levels[read.level]
-        pixels = np.empty((*region.shape, 3), np.uint8)
+        pixels = _blank(region, read.is_grey)
         earlier, read.tiles = read.tiles, {}
         for tile in region.tiles(level.tile_width, level.tile_height):
             rgb = earlier[tile] if tile in earlier else self._decode(level, tile, read)
             read.tiles[tile] = rgb
-            if rgb is None:
-                pixels[(tile & region).within(region)] = WHITE
-            else:
+            if rgb is not None:
                 paste(pixels, region, rgb, tile & read.needed)
         return pixels
 
@@ -188,7 +211,7 @@ class Slide:
         read.on_tile()
         inside = tile & Region(0, 0, level.width, level.height)
         try:
-            rgb = self._source.tile(read.level, tile)
+            rgb = (self._source.grey_tile if read.is_grey else self._source.tile)(read.level, tile)
             if rgb is None:
                 return None
             if rgb.shape[0] < inside.height or rgb.shape[1] < inside.width:

@@ -20,7 +20,7 @@ NOT_THE_SLIDE = re.compile(
 )
 LARGEST_PHOTO_PX = 4096
 
-Imaging = Literal["colour", "greyscale", "fluorescence"]
+Imaging = Literal["colour", "greyscale", "fluorescence", "X-ray"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ class Source(Protocol):
 
         A tile at the edge may be cut short. Any exception means that it is unreadable.
         """
+
+    def grey_tile(self, level: int, tile: Region) -> Array | None:
+        """The same tile's first channel, (y, x), with all the depth that the file has."""
 
     def close(self) -> None: ...
 

@@ -86,6 +86,15 @@ class TiffSource:
         rgb = to_rgb(samples, self._bits, page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,))
         return 255 - rgb if page.photometric == PHOTOMETRIC.MINISWHITE else rgb
 
+    def grey_tile(self, level: int, tile: Region) -> Array | None:
+        page = self._levels[level][0].page
+        read = self.tile if page.photometric == PHOTOMETRIC.PALETTE else self._samples
+        if (samples := read(level, tile)) is None:
+            return None
+        if page.photometric == PHOTOMETRIC.MINISWHITE:
+            return np.asarray(2**self._bits - 1 - samples[..., 0].astype(np.float32))
+        return samples[..., 0]
+
     def _samples(self, level: int, tile: Region) -> Array | None:
         readers = self._levels[level]
         planes = [it.read(plane, tile) for it in readers for plane in range(it.page.shaped[0])]

@@ -59,6 +59,9 @@ class VendorSource:
         self._idle.append(slide)
         return to_rgb(rgba) if rgba[..., 3].any() else None
 
+    def grey_tile(self, level: int, tile: Region) -> Array | None:
+        return None if (rgb := self.tile(level, tile)) is None else rgb[..., 0]
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()

@@ -73,6 +73,9 @@ class ZarrSource:
         samples = samples.transpose([kept.index(axis) for axis in "yxc" if axis in kept])
         return np.stack([np.atleast_3d(samples)[..., channel] for channel in self._order], axis=2)
 
+    def grey_tile(self, level: int, tile: Region) -> Array | None:
+        return None if (samples := self._samples(level, tile)) is None else samples[..., 0]
+
     def close(self) -> None:
         self._arrays = []
 
