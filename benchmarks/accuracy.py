@@ -11,7 +11,7 @@ import numpy as np
 
 import wsiseg
 from benchmarks import mosaics
-from wsiseg.training.scores import dice
+from wsiseg.evaluation.metrics import dice
 
 SHIFTS = {
     "paler": (0.75, 0.75, 0.75),

@@ -15,7 +15,6 @@ from wsiseg.datasets.glas import GLAS_MPP, load_glas
 from wsiseg.datasets.labelled import LabelledImage
 from wsiseg.datasets.svs import write_svs
 from wsiseg.geometry import Region, paste
-from wsiseg.training.patches import at_resolution
 
 DATA = Path(os.environ.get("WSISEG_DATA", Path(__file__).parents[2] / "shared" / "data"))
 GLASS = 242
@@ -52,6 +51,13 @@ class Mosaic:
         return labels
 
 
+def at_resolution(image, mpp):
+    size = [max(1, round(side * image.mpp / mpp)) for side in image.labels.shape[::-1]]
+    rgb = cv2.resize(image.rgb, size, interpolation=cv2.INTER_AREA)
+    labels = cv2.resize(image.labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return LabelledImage(image.name, image.patient, rgb, labels, mpp)
+
+
 def spaced(images, mpp, gap_px=120):
     """Each image once, on a square grid with glass between."""
     images = [at_resolution(image, mpp) for image in images]
@@ -84,7 +90,8 @@ def glas_images(split, data=DATA):
     """`test`, or `held-out` for the training images that `colon` did not see. Grades alternate."""
     images = load_glas(data / "glas", "test" if split == "test" else "train").images
     if split == "held-out":
-        images = [each for each in images if each.name in wsiseg.load_model("colon").card.held_out]
+        held_out = wsiseg.load_model("colon").card.held_out.values()
+        images = [each for each in images if each.name in held_out]
     grades = ([each for each in images if each.labels.max() == grade] for grade in (1, 2))
     return [each for each in chain(*zip_longest(*grades)) if each]
 

@@ -61,7 +61,10 @@ def main():
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.graph("int8"), options)
     features = CpuRuntime(model.graph("int8"), model.card).run(window)["features"]
-    familiarity, tissue = Familiarity.load(model.familiarity_file), np.ones_like(features[:, 0])
+    familiarity, tissue = (
+        Familiarity.load(model.familiarity_file, "int8"),
+        np.ones_like(features[:, 0]),
+    )
     timers = {
         "torch eager": lambda: seconds_each(lambda: ensemble(torch.from_numpy(batch)), WINDOWS),
         "OpenVINO fp32": lambda: bare_seconds(model, "fp32"),

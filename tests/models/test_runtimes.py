@@ -7,7 +7,7 @@ import torch
 import wsiseg
 from tests.support import small_drawing
 from wsiseg.geometry import Grid
-from wsiseg.methods.network import label_image
+from wsiseg.methods.network import answer_for
 from wsiseg.methods.windows import Windows, blend
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.cuda import TorchRuntime
@@ -23,14 +23,23 @@ NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA 
 
 
 @pytest.fixture(scope="module", params=["fp32", "int8", "cpu", pytest.param("cuda", marks=NO_GPU)])
-def runtime(request):
-    if request.param in ("cpu", "cuda"):
-        return TorchRuntime(MODEL, request.param)
-    return CpuRuntime(MODEL.graph(request.param), MODEL.card)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def runtime(kind):
+    if kind in ("cpu", "cuda"):
+        return TorchRuntime(MODEL, kind)
+    return CpuRuntime(MODEL.graph(kind), MODEL.card)
 
 
 def answers(runtime, windows, run=lambda runtime, windows: runtime.run(windows)):
     return {name: runtime.to_numpy(each) for name, each in run(runtime, windows.copy()).items()}
+
+
+def labels(runtime):
+    return answer_for(runtime, MODEL.card, RGB)["probabilities"].argmax(0)
 
 
 def test_outputs_are_the_ensemble_its_members_and_features(runtime):
@@ -50,16 +59,19 @@ def test_a_window_does_not_depend_on_its_batch(runtime):
 
 
 def test_labels_agree_with_the_float_graph(runtime):
-    expected = label_image(CpuRuntime(MODEL.graph("fp32"), MODEL.card), MODEL.card, RGB)
+    expected = labels(CpuRuntime(MODEL.graph("fp32"), MODEL.card))
     assert 0.1 < expected.mean() < 0.2
-    assert (label_image(runtime, MODEL.card, RGB) == expected).mean() > 0.998
+    assert (labels(runtime) == expected).mean() > 0.998
 
 
-def test_training_tissue_is_familiar_in_every_precision(runtime):
+def test_training_tissue_is_familiar_in_every_precision(runtime, kind):
     inside = RGB[None, 150 : 150 + SIZE, 230 : 230 + SIZE]
     features = answers(runtime, inside)["features"]
     assert (
-        Familiarity.load(MODEL.familiarity_file).distances(features, np.ones((1, 4, 4))).max() < 1
+        Familiarity.load(MODEL.familiarity_file, "int8" if kind == "int8" else "fp32")
+        .distances(features, np.ones((1, 4, 4)))
+        .max()
+        < 1
     )
 
 
@@ -81,4 +93,6 @@ def test_with_flips_a_turned_window_gets_the_turned_answer(runtime):
 def test_the_bundled_models_are_small_and_default_to_int8():
     assert sum(file.stat().st_size for file in BUNDLED.rglob("*")) < 50e6
     assert all(wsiseg.load_model(name).has_checked_int8 for name in ("colon", "demo"))
-    assert all(name.startswith("train_") for name in wsiseg.load_model("colon").card.trained_on)
+    assert all(
+        name.startswith("train_") for name in wsiseg.load_model("colon").card.trained_on.values()
+    )

@@ -1,89 +1,121 @@
+import itertools
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 import yaml
 
 import wsiseg
-from tests.support import network, segment_here
-from wsiseg.datasets.drawn import drawn_dataset
+from tests import layouts
 from wsiseg.errors import UsageError
-from wsiseg.models.card import Architecture
-from wsiseg.models.hybrid import Ensemble, HybridNetwork
 from wsiseg.records import read_yaml
-from wsiseg.training import fit
 from wsiseg.training.config import TrainingConfig
-from wsiseg.training.patches import PatchSampler
 
 CONFIGS = Path(__file__).parents[2] / "configs"
-QUICK = read_yaml(CONFIGS / "demo.yaml") | {
-    "window_px": 128,
-    "stride_px": 128,
-    "patch_px": 64,
-    "guard_windows": 12,
+QUICK = {
+    "mpp": 4,
+    "architecture": {"encoder": "test_resnet", "decoder_channels": [16], "members": ["scse"]},
+    "pretrained": False,
+    **{"window_px": 128, "stride_px": 64, "patch_px": 64, "batch_size": 6, "guard_windows": 8},
+    **{"steps": 120, "checkpoint_every": 60, "learning_rate": 0.01},
 }
 
 
-def test_training_writes_a_model_that_segments(tmp_path, slide):
-    (tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK | {"steps": 80}))
-    model = wsiseg.train(tmp_path / "quick.yaml", tmp_path / "quick")
-    assert model.card.held_out_scores["tumour_dice"] > 0.85
-    assert not set(model.card.held_out) & set(model.card.trained_on)
-    assert str(Path(wsiseg.__file__).parent).encode() not in model.graph("fp32").read_bytes()
-    assert segment_here(
-        slide, tmp_path / "out", network(model.folder)
-    ).summary.tumour_mm2 == pytest.approx(0.228, rel=0.15)
+def config(folder, name="a.yaml", **settings):
+    (folder / name).write_text(yaml.safe_dump(QUICK | settings))
+    return folder / name
 
-    (tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK | {"steps": 81}))
-    with pytest.raises(UsageError, match="other settings"):
-        wsiseg.train(tmp_path / "quick.yaml", tmp_path / "quick")
+
+def from_shipped(name, folder, **data):
+    """A shipped config on other data, with a network that is quick to train."""
+    shipped = read_yaml(CONFIGS / f"{name}.yaml")
+    design = shipped["architecture"] | QUICK["architecture"]
+    return config(folder, data=shipped["data"] | {"folder": "data"} | data, architecture=design)
+
+
+def test_paip_from_train_to_evaluate(tmp_path):
+    layouts.write_paip(tmp_path / "data")
+    model = wsiseg.train(from_shipped("paip", tmp_path), tmp_path / "liver")
+    assert (len(model.card.trained_on), len(model.card.held_out)) == (3, 1)
+    assert str(Path(wsiseg.__file__).parent).encode() not in model.graph("fp32").read_bytes()
+    assert "<polyline" in (model.folder / "training.html").read_text()
+    scores = wsiseg.evaluate(
+        "paip", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1
+    )
+    assert (scores["images"], scores["split"]) == (1, "local split")
+    assert scores["paip_task2"] > 0.7
+    assert wsiseg.open_result(tmp_path / "o" / "results").summary.whole_tumour_from == "model"
+
+
+def test_crag_from_train_to_evaluate(tmp_path):
+    layouts.write_crag(tmp_path / "data")
+    model = wsiseg.train(from_shipped("crag", tmp_path), tmp_path / "crag")
+    scores = wsiseg.evaluate(
+        "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1
+    )
+    assert (scores["images"], scores["split"]) == (2, "official test images")
+    assert scores["object_dice"] > 0.6
+    assert "crag.objects" in wsiseg.open_result(tmp_path / "o/results/test_4.png").tables
+
+
+def test_cwru_by_fine_tuning_to_evaluate(tmp_path):
+    layouts.write_cwru(tmp_path / "data")
+    data = read_yaml(CONFIGS / "cwru.yaml")["data"] | {"folder": "data", "mpp": 2}
+    settings = QUICK | {
+        "data": data,
+        "start_from": "demo",
+        "mpp": 2,
+        "steps": 2,
+        "learning_rate": 1e-4,
+    }
+    del settings["architecture"]
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump(settings))
+    model = wsiseg.train(tmp_path / "a.yaml", tmp_path / "m")
+    assert "drawn_4" in model.card.trained_on.values()
+    scores = wsiseg.evaluate(
+        "cwru", tmp_path / "data", tmp_path / "o", model=model.folder, mpp=2, workers=1
+    )
+    assert (scores["images"], scores["pixel_dice"] > 0.9) == (1, True)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's sums are not repeatable")
-def test_resumed_training_equals_unbroken_training(tmp_path, monkeypatch):
-    config, images = (
-        TrainingConfig(**QUICK | {"steps": 4, "checkpoint_every": 2}),
-        drawn_dataset(2, 2).images,
-    )
-    data = fit.TrainingData(PatchSampler(images, 2, 64), images[:1], 2, [1])
-    unbroken = fit.fit_member(config, 0, data, tmp_path / "a.pt")
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        schedule = fit._schedule
-        patch.setattr(
-            fit, "_schedule", lambda progress: schedule(progress) if progress < 1 else 1 / 0
-        )
-        fit.fit_member(config, 0, data, tmp_path / "b.pt")
-    torch.testing.assert_close(
-        fit.fit_member(config, 0, data, tmp_path / "b.pt").state_dict(), unbroken.state_dict()
-    )
+def test_resumed_training_equals_unbroken_training(tmp_path):
+    layouts.write_cwru(tmp_path / "data")
+    data = {"kind": "cwru", "folder": "data", "mpp": 2}
+    path = config(tmp_path, data=data, steps=5, checkpoint_every=2)
+
+    def weights_after(out, *stops):
+        for stop in stops:
+            calls = itertools.count(1)
+            with pytest.raises(ZeroDivisionError):
+                wsiseg.train(path, out, lambda *_, calls=calls, stop=stop: 1 / (stop - next(calls)))
+        return torch.load(out / "checkpoints" / "1-scse.pt")
+
+    unbroken, resumed = weights_after(tmp_path / "a", 5), weights_after(tmp_path / "b", 3, 3)
+    assert resumed["step"] == 4
+    torch.testing.assert_close(resumed["network"], unbroken["network"], rtol=0, atol=0)
+    with pytest.raises(UsageError, match="other settings"):
+        wsiseg.train(config(tmp_path, data=data, steps=6), tmp_path / "b")
 
 
-@pytest.mark.parametrize("has_tumour", [0, 1])
-def test_only_tumour_patches_teach_the_tumour_branch(has_tumour):
-    member = HybridNetwork(Architecture(encoder="test_resnet", decoder_channels=[8]), "skm", 2)
-    rgb = np.random.default_rng(0).integers(255, size=(64, 64, 3), dtype=np.uint8)
-    fit.hybrid_loss(
-        member, [(rgb, np.full((64, 64), label)) for label in (0, has_tumour)], [1]
-    ).backward()
-    assert (member.tumour_branch.head.weight.grad is not None) == has_tumour
-    assert member.main_branch.head.weight.grad.any()
-    assert member.classifier.weight.grad.any()
-
-
-@pytest.mark.parametrize("encoder", ["efficientnet_b0", "convnext_atto"])
-def test_other_timm_encoders_fit(encoder):
-    design = Architecture(encoder=encoder, decoder_channels=[16, 16, 8, 8])
-    ensemble = Ensemble([HybridNetwork(design, each, 3) for each in design.members], True).eval()
-    probabilities, members, features = ensemble(torch.rand(1, 3, 128, 64))
-    assert (probabilities.shape, members.shape) == ((1, 3, 128, 64), (1, 6, 32, 16))
-    assert features.shape[1] > ensemble.early_features().max()
-
-
-def test_a_patient_who_is_not_in_the_data_is_refused_before_training(tmp_path):
-    (tmp_path / "a.yaml").write_text(
-        yaml.safe_dump(QUICK | {"data": {"kind": "drawn", "held_out_patients": [99]}})
-    )
-    with pytest.raises(UsageError, match="held_out_patients"):
-        wsiseg.train(tmp_path / "a.yaml", tmp_path / "out")
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ({"held_out_patients": [99]}, "no patient 99"),
+        ({"patient_pattern": "idx"}, "leave none to train on"),
+        ({"patient_pattern": "case"}, "finds no patient"),
+        ({"mpp": None}, "--mpp"),
+        ({"hold_out_share": 0.1}, "did you mean 'held_out_share'"),
+    ],
+)
+def test_mistakes_are_refused_before_training(tmp_path, data, cause):
+    layouts.write_cwru(tmp_path / "data", count=3)
+    path = config(tmp_path, data={"kind": "cwru", "folder": "data", "mpp": 2} | data)
+    with pytest.raises(UsageError, match=cause):
+        wsiseg.train(path, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["colon", "demo", "paip", "crag", "glas", "cwru", "laptop"])
+def test_the_shipped_configs_are_valid(name):
+    assert TrainingConfig(**read_yaml(CONFIGS / f"{name}.yaml")).steps > 100

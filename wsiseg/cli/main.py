@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from wsiseg.cli import demo, export, info, model, report, segment, train, view
+from wsiseg.cli import demo, evaluate, export, info, model, report, segment, train, view
 from wsiseg.errors import RunStopped, UsageError, WsisegError, one_line
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     export.export,
     view.view,
     train.train,
+    evaluate.evaluate,
 ):
     app.command()(command)
 app.add_typer(model.app, name="model")

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-app = typer.Typer(help="List, show and import models.", no_args_is_help=True)
+from wsiseg.errors import UsageError, needing_extra
+
+app = typer.Typer(help="List, show, import and quantise models.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -30,19 +32,32 @@ def show(model: Annotated[str, Argument(help="A bundled model or a model folder.
 
 @app.command("import")
 def import_model(
-    graph: Annotated[Path, Argument(help="ONNX: float32 NCHW RGB in 0..1 to logits.")],
+    graph: Annotated[Path, Argument(help="An ONNX file, or a segmentation-models-pytorch folder.")],
     out: Annotated[Path, Option(help="The new model folder, which names the model.")],
     mpp: Annotated[float, Option(help="The µm/px that the model works at.")],
     window: Annotated[int, Option(help="The side of its input in pixels.")],
     stride: Annotated[int, Option(help="The step between windows in pixels.")],
-    classes: Annotated[str, Option(help="Names by output channel, background first: a,b,...")],
+    classes: Annotated[str, Option(help="Names by output channel: a,b,...")],
     tumour_classes: Annotated[str | None, Option(help="By default a class named tumour.")] = None,
     tumour_bed_classes: Annotated[
         str, Option(help="Classes that are whole tumour but not viable.")
     ] = "",
+    background: Annotated[
+        str | None, Option(help="By default a class named background, or else the first.")
+    ] = None,
+    mean: Annotated[str, Option(help="Taken from RGB in 0..1: r,g,b or imagenet.")] = "0,0,0",
+    std: Annotated[str, Option(help="What it is then divided by: r,g,b or imagenet.")] = "1,1,1",
+    normalise_stains: Annotated[
+        bool, Option("--normalise-stains", help="Give each slide Macenko's reference stains.")
+    ] = False,
+    activation: Annotated[
+        str | None, Option(help="What to apply to the output: softmax, sigmoid or none.")
+    ] = None,
+    crop: Annotated[int, Option(help="Pixels that the answer leaves out on each side.")] = 0,
 ) -> None:
-    """Make a model folder from an ONNX file."""
+    """Make a model folder from a network that takes float32 NCHW RGB."""
     from wsiseg.models import importing
+    from wsiseg.models.card import IMAGENET_MEAN, IMAGENET_STD
 
     model = importing.import_model(
         graph,
@@ -50,16 +65,54 @@ def import_model(
         mpp=mpp,
         window=window,
         stride=stride,
-        classes=_names(classes),
-        tumour_classes=None if tumour_classes is None else _names(tumour_classes),
-        tumour_bed_classes=_names(tumour_bed_classes),
+        classes=names(classes),
+        tumour_classes=None if tumour_classes is None else names(tumour_classes),
+        tumour_bed_classes=names(tumour_bed_classes),
+        background=background,
+        mean=IMAGENET_MEAN if mean.lower() == "imagenet" else _numbers(mean),
+        std=IMAGENET_STD if std.lower() == "imagenet" else _numbers(std),
+        normalise_stains=normalise_stains,
+        activation=activation,
+        crop=crop,
     )
     tumour = (
         ", ".join(model.card.tumour_classes)
         or "none, so it gives no tumour figures (see --tumour-classes)"
     )
     print(f"Imported {model.name} to {out}. Tumour classes: {tumour}")
+    card = model.card
+    print(f"Input: (RGB in 0..1 - {card.mean}) / {card.std}. Activation: {card.activation}")
 
 
-def _names(text: str) -> list[str]:
+@app.command(context_settings={"allow_extra_args": True})
+def quantize(
+    context: typer.Context,
+    model: Annotated[Path, Argument(help="A model folder.")],
+    calibrate: Annotated[
+        list[Path], Option(help="Slides, images, folders or lists of its tissue.")
+    ],
+    mpp: Annotated[float | None, Option(help="The µm/px of files that state none.")] = None,
+) -> None:
+    """Add an int8 graph, which becomes the default if it agrees with fp32."""
+    with needing_extra("train"):
+        from wsiseg.training.quantize import quantize_model
+
+    check = quantize_model(model, [*calibrate, *context.args], mpp).card.int8_check
+    assert check
+    print(
+        f"int8 gives the labels of fp32 on {check.pixel_agreement:.2%} of the pixels, and the "
+        f"least Dice between the two for a class is {1 - check.largest_dice_change:.4f}."
+    )
+    print("It is now the default." if check.passed else "That is too low, so fp32 stays in use.")
+    raise typer.Exit(0 if check.passed else 1)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(each) for each in names(text)]
+    except ValueError as error:
+        raise UsageError(f"'{text}' is neither three numbers nor 'imagenet'") from error
+
+
+def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")] if text else []

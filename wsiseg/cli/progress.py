@@ -18,8 +18,11 @@ class _Printer(logging.Handler):
 
 
 @contextmanager
-def showing_log(level: int) -> Iterator[None]:
+def showing_log(level: int, of: tuple[str, ...] = ("",)) -> Iterator[None]:
+    """Below a warning, only messages `of` these packages are shown."""
     logger, printer = logging.getLogger("wsiseg"), _Printer(level)
+    names = tuple(f"wsiseg.{package}" for package in of)
+    printer.addFilter(lambda r: r.levelno >= logging.WARNING or r.name.startswith(names))
     level_before = logger.level
     logger.setLevel(level)
     logger.addHandler(printer)
@@ -35,21 +38,23 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def showing_progress() -> Iterator[OnProgress]:
-    with showing_log(logging.WARNING), _bar() if sys.stderr.isatty() else _lines() as show:
+def showing_progress(
+    level: int = logging.WARNING, of: tuple[str, ...] = ("",)
+) -> Iterator[OnProgress]:
+    with showing_log(level, of), _bar() if sys.stderr.isatty() else _lines() as show:
         yield show
 
 
 @contextmanager
 def _bar() -> Iterator[OnProgress]:
     from rich.console import Console
-    from rich.progress import Progress, TextColumn
+    from rich.progress import Progress, TaskID, TextColumn
 
     columns = (*Progress.get_default_columns(), TextColumn("left"))
     with Progress(
         *columns, console=Console(stderr=True), transient=True, speed_estimate_period=600
     ) as bar:
-        phases = {"checking": bar.add_task("checking", total=1)}
+        phases: dict[str, TaskID] = {}
 
         def show(phase: str, share: float) -> None:
             if phase not in phases:

@@ -7,9 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import shapely
+from PIL import Image
 from shapely import affinity
 
-from wsiseg.datasets.labelled import Dataset, LabelledImage
+from wsiseg.datasets.labelled import Dataset, Example
+from wsiseg.datasets.outlined import Outlined
 from wsiseg.datasets.svs import write_svs
 from wsiseg.geometry import UM2_PER_MM2, Array, Grid, Region
 from wsiseg.slides.outlines import rasterise
@@ -101,9 +103,10 @@ def demo_drawing() -> Drawing:
     )
 
 
-def drawn_dataset(mpp: float, count: int = 24) -> Dataset:
-    """Small drawings, each its own 'patient', numbered from 0."""
-    images = []
+def drawn_dataset(folder: Path, mpp: float, count: int = 24) -> Dataset:
+    """Small drawings, written into `folder`, each its own 'patient', numbered from 0."""
+    folder.mkdir(parents=True, exist_ok=True)
+    examples = []
     for seed in range(count):
         rng = np.random.default_rng(seed)
         blobs = [
@@ -111,7 +114,9 @@ def drawn_dataset(mpp: float, count: int = 24) -> Dataset:
         ]
         tissue = ellipse(400, 400, *rng.uniform((380, 380, 0), (600, 600, 180)))
         drawing = Drawing(800, 800, tissue, shapely.union_all(blobs).intersection(tissue), seed)
-        grid = drawing.grid(mpp)
-        labels = rasterise(drawing.tumour, grid, grid.region).view(np.uint8)
-        images.append(LabelledImage(f"drawn_{seed}", str(seed), drawing.paint(mpp), labels, mpp))
-    return Dataset("slides drawn by wsiseg", CLASSES, ("tumour",), images)
+        image = folder / f"drawn_{seed}.png"
+        Image.fromarray(drawing.paint(mpp)).save(image, compress_level=1)
+        lesions = shapely.get_parts(shapely.transform(drawing.tumour, lambda um: um / mpp))
+        truth = Outlined(image, tuple((1, lesion) for lesion in lesions if lesion.area))
+        examples.append(Example(image.stem, str(seed), image, truth, mpp))
+    return Dataset("slides drawn by wsiseg", CLASSES, ("tumour",), examples, has_test_split=True)

@@ -13,7 +13,9 @@ import numpy as np
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer, class_colours
+from wsiseg.methods import instances
 from wsiseg.methods.base import Block, Outputs, Survey
+from wsiseg.methods.sampling import slide_stains
 from wsiseg.methods.windows import Windows, blend
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Card, Precision
 from wsiseg.models.familiarity import Familiarity, tissue_per_cell
@@ -21,10 +23,12 @@ from wsiseg.models.folder import Model
 from wsiseg.models.runtime import Runtime, Tensor, run_with_flips
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.slide import WHITE
+from wsiseg.stains import Stains, normalise_stains
 
 # Enlarging a slide more than this only shows the network blur.
 COARSEST_SLIDE = 2.0
 UNFAMILIAR_COLOUR = (90, 90, 90)
+OBJECT_COLOUR = (86, 180, 233)
 _loading = threading.Lock()
 
 
@@ -72,6 +76,9 @@ class NetworkMethod:
             layers.append(
                 Layer(f"{self.name}.disagreement", "labels", classes, colours, MEMBER_STRIDE_PX)
             )
+        if card.has_boundaries:
+            classes, colours = ("background", "object"), ((0, 0, 0), OBJECT_COLOUR)
+            layers.append(Layer(f"{self.name}.objects", "objects", classes, colours, columns=()))
         if self.model.familiarity_file:
             classes, colours = ("familiar", "unfamiliar"), ((0, 0, 0), UNFAMILIAR_COLOUR)
             layers.append(
@@ -91,7 +98,12 @@ class NetworkMethod:
 
     @property
     def windows(self) -> Windows:
-        return Windows(self.model.card.window_px, self.model.card.stride_px)
+        return Windows(self.model.card.answer_px, self.model.card.stride_px)
+
+    @property
+    def _margin_px(self) -> int:
+        """How far beyond a block its answers are needed."""
+        return instances.MARGIN_PX if self.model.card.has_boundaries else 0
 
     def working_mpp(self, frame: Frame) -> float:
         mpp, slide_mpp = self.model.card.mpp, max(frame.mpp_x, frame.mpp_y)
@@ -103,10 +115,12 @@ class NetworkMethod:
         return mpp
 
     def reach(self, core: Region, grid: Grid) -> Region:
-        return self.windows.reach(core, grid)
+        area = core.grown(self._margin_px) & grid.region
+        return self.windows.reach(area, grid).grown(self.model.card.crop_px)
 
-    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
-        return None
+    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> Stains | None:
+        card = self.model.card
+        return slide_stains(survey, card.mpp, read) if card.normalise_stains else None
 
     def load(self) -> None:
         """Load the model in this process, which shows whether it can run here."""
@@ -116,35 +130,49 @@ class NetworkMethod:
     def apply(self, block: Block) -> Outputs:
         with _loading:
             runtime, familiarity = _load(self)
+        area = block.core.grown(self._margin_px) & block.grid.region
         blended = blend(
-            self._answers(block, runtime, familiarity), self.windows, block.core, runtime
+            self._answers(block, area, runtime, familiarity), self.windows, area, runtime
         )
-        probabilities = blended["probabilities"]
-        if not np.isfinite(probabilities.max()):
-            raise SlideError(f"{self.name} gave values that are not numbers")
+
+        def in_core(name: str, step: int = 1) -> Array:
+            rows, columns = block.core.coarser(step).within(area.coarser(step))
+            return blended[name][:, rows, columns]
+
+        if not -0.01 <= blended["probabilities"].min() <= blended["probabilities"].max() <= 1.01:
+            raise SlideError(f"{self.name} gave values that are not probabilities")
+        labels = most_probable(blended["probabilities"]) * block.tissue[area.within(block.region)]
         tissue = block.tissue[block.core.within(block.region)]
         outputs = {
-            self.name: most_probable(probabilities) * tissue,
+            self.name: labels[block.core.within(area)],
             f"{self.name}.probability": np.stack(
-                [_to_bytes(plane) * tissue for plane in probabilities]
+                [_to_bytes(plane) * tissue for plane in in_core("probabilities")]
             ),
         }
+        if "boundary" in blended:
+            ids = np.pad(instances.separate(labels > 0, blended["boundary"][0]), 1)
+            outputs[f"{self.name}.objects"] = ids[block.core.grown(1).within(area.grown(1))]
         if self._members:
-            disputed = self._disagreement(blended["members"])
+            disputed = self._disagreement(in_core("members", MEMBER_STRIDE_PX))
             outputs[f"{self.name}.disagreement"] = disputed * (
                 tissue_per_cell(tissue, MEMBER_STRIDE_PX) > 0
             )
         if familiarity:
-            is_far = (blended["distance"][0] > 1) & (tissue_per_cell(tissue, FEATURE_CELL_PX) > 0)
+            is_far = (in_core("distance", FEATURE_CELL_PX)[0] > 1) & (
+                tissue_per_cell(tissue, FEATURE_CELL_PX) > 0
+            )
             outputs[f"{self.name}.unfamiliar"] = is_far.view(np.uint8)
         return outputs
 
     def _answers(
-        self, block: Block, runtime: Runtime, familiarity: Familiarity | None
+        self, block: Block, area: Region, runtime: Runtime, familiarity: Familiarity | None
     ) -> Iterator[tuple[Region, dict[str, Tensor]]]:
         def run(windows: list[Region]) -> dict[str, Tensor]:
-            places = [window.within(block.region) for window in windows]
-            batch = np.stack([block.rgb[place] for place in places])
+            places = [each.grown(self.model.card.crop_px).within(block.region) for each in windows]
+            views = [block.rgb[place] for place in places]
+            if block.learned:
+                views = [normalise_stains(view, block.learned) for view in views]
+            batch = np.stack(views)
             outputs = run_with_flips(runtime, batch) if self.tta else runtime.run(batch)
             features = outputs.pop("features", None)
             if familiarity:
@@ -157,14 +185,14 @@ class NetworkMethod:
 
         needed = [
             window
-            for window in self.windows.over(block.core, block.grid)
-            if block.tissue[(window & block.core).within(block.region)].any()
+            for window in self.windows.over(area, block.grid)
+            if block.tissue[(window & area).within(block.region)].any()
         ]
         for start in range(0, len(needed), runtime.batch_size):
             windows = needed[start : start + runtime.batch_size]
             # A GPU runs a window again sooner than it could fetch a neighbour's answer.
-            on_cpu = runtime.xp is np
-            outputs = block.once(windows[0], partial(run, windows)) if on_cpu else run(windows)
+            on_cpu, needed_in = runtime.xp is np, windows[0].grown(self._margin_px)
+            outputs = block.once(needed_in, partial(run, windows)) if on_cpu else run(windows)
             for n, window in enumerate(windows):
                 yield window, {name: batch[n] for name, batch in outputs.items()}
 
@@ -191,22 +219,22 @@ def _load(method: NetworkMethod) -> tuple[Runtime, Familiarity | None]:
         from wsiseg.models.cpu import CpuRuntime
 
         runtime = CpuRuntime(model.graph(method.precision), model.card)
-    return runtime, Familiarity.load(model.familiarity_file) if model.familiarity_file else None
+    file, is_int8 = model.familiarity_file, method.precision == "int8"
+    return runtime, Familiarity.load(file, "int8" if is_int8 else "fp32") if file else None
 
 
-def label_image(runtime: Runtime, card: Card, rgb: Array) -> Array:
-    """Labels for a whole (y, x, 3) image at the model's resolution, with no tissue mask."""
+def answer_for(runtime: Runtime, card: Card, rgb: Array) -> Outputs:
+    """A hybrid's outputs for a whole (y, x, 3) image at its resolution, with no tissue mask."""
     windows, grid = Windows(card.window_px, card.stride_px), Grid(rgb.shape[1], rgb.shape[0], 1)
     padded = np.full((*windows.reach(grid.region, grid).shape, 3), WHITE, np.uint8)
     padded[grid.region.slices] = rgb
-    answers = (
-        (
-            window,
-            {"probabilities": runtime.run(padded[window.slices][None].copy())["probabilities"][0]},
-        )
-        for window in windows.over(grid.region, grid)
-    )
-    return most_probable(blend(answers, windows, grid.region, runtime)["probabilities"])
+
+    def answer(window: Region) -> dict[str, Tensor]:
+        outputs = runtime.run(padded[window.slices][None].copy())
+        return {name: batch[0] for name, batch in outputs.items()}
+
+    answers = ((window, answer(window)) for window in windows.over(grid.region, grid))
+    return blend(answers, windows, grid.region, runtime)
 
 
 def most_probable(probabilities: Array) -> Array:

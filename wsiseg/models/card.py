@@ -1,31 +1,46 @@
 """The card of a model: what it takes, what it gives, and what it is good for."""
 
+import re
+from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from wsiseg.records import Strict
 
 CARD_FORMAT_VERSION = 1
 MEMBER_STRIDE_PX = 4
 FEATURE_CELL_PX = 64
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
-Attention = Literal["skm", "scse"]
+TUMOUR_NAME = re.compile(r"(viable[ _-])?tumou?r", re.IGNORECASE)
+
+Attention = Literal["skm", "scse", "plain"]
+Activation = Literal["softmax", "sigmoid", "none"]
 Precision = Literal["fp32", "int8"]
+
+
+def tumour_names(classes: Sequence[str]) -> tuple[str, ...]:
+    """The classes that are tumour unless a user says otherwise."""
+    return tuple(name for name in classes[1:] if TUMOUR_NAME.fullmatch(name))
 
 
 class Architecture(Strict):
     """Enough to rebuild a hybrid ensemble in torch."""
 
-    encoder: str = "resnet18.a1_in1k"
+    encoder: str = "resnet18.tv_in1k"
     # One width per encoder stage from the deepest to stride 4; fewer widths truncate the encoder.
     decoder_channels: tuple[int, ...] = Field((128, 64, 32), min_length=1, max_length=4)
     members: tuple[Attention, ...] = Field(("skm", "scse"), min_length=1, max_length=7)
+    # One more output, the edges of objects, by which touching objects are told apart.
+    boundaries: bool = False
 
 
 class Int8Check(Strict):
-    """How the int8 file compared with fp32 on held-out images."""
+    """How the int8 file compared with fp32, on images that did not calibrate it."""
 
+    # Against the truth where there was one, or else 1 less the Dice of the two against each other.
     largest_dice_change: float
     pixel_agreement: float
     passed: bool
@@ -42,8 +57,15 @@ class Card(Strict):
     stride_px: int = Field(gt=0)
     # Applied to RGB in 0..1 before the graph.
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    std: tuple[float, float, float] = (1.0, 1.0, 1.0)
-    output: Literal["logits", "probabilities"] = "logits"
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
+    # Each slide is given the reference's stains first (Macenko et al. 2009).
+    normalise_stains: bool = False
+    # What turns the graph's output into probabilities.
+    activation: Activation = "softmax"
+    # The graph's channel for each class, if they are in another order.
+    channels: tuple[int, ...] | None = None
+    # The answer leaves out so much of the window on every side.
+    crop_px: int = Field(0, ge=0)
     architecture: Architecture | None = None
     uses_tumour_branch: bool = False
     int8_check: Int8Check | None = None
@@ -51,16 +73,22 @@ class Card(Strict):
     terms: str = "not stated"
     notes: tuple[str, ...] = ()
     training_data: str = "not stated"
-    trained_on: tuple[str, ...] = ()
-    held_out: tuple[str, ...] = ()
+    # The name of each image, by a fingerprint of its pixels.
+    trained_on: dict[str, str] = Field(default_factory=dict)
+    held_out: dict[str, str] = Field(default_factory=dict)
     held_out_scores: dict[str, float] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.format_version > CARD_FORMAT_VERSION:
             raise ValueError(f"format version {self.format_version} needs a newer wsiseg")
-        if self.stride_px > self.window_px:
-            raise ValueError("stride_px is larger than window_px, which would leave gaps")
+        if self.stride_px > self.answer_px:
+            raise ValueError(
+                f"a stride of {self.stride_px} px would leave gaps between answers of "
+                f"{self.answer_px} px"
+            )
+        if self.channels and sorted(self.channels) != list(range(len(self.classes))):
+            raise ValueError("channels must name each of the graph's channels once")
         if unknown := {*self.tumour_classes, *self.tumour_bed_classes} - set(self.classes[1:]):
             raise ValueError(f"{sorted(unknown)} are not among the classes after the background")
         if len(set(self.classes)) < len(self.classes) or not all(self.classes):
@@ -68,6 +96,14 @@ class Card(Strict):
         if self.architecture and (self.window_px | self.stride_px) % FEATURE_CELL_PX:
             raise ValueError(f"window_px and stride_px must be multiples of {FEATURE_CELL_PX}")
         return self
+
+    @property
+    def answer_px(self) -> int:
+        return self.window_px - 2 * self.crop_px
+
+    @property
+    def has_boundaries(self) -> bool:
+        return bool(self.architecture and self.architecture.boundaries)
 
     @property
     def tumour_labels(self) -> list[int]:

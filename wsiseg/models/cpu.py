@@ -16,7 +16,7 @@ from wsiseg.errors import UsageError
 from wsiseg.geometry import Array
 from wsiseg.models.card import Card
 
-HYBRID_OUTPUTS = ("probabilities", "members", "features")
+HYBRID_OUTPUTS = ("probabilities", "members", "features", "boundary")
 SETTINGS = {
     "INFERENCE_NUM_THREADS": 1,
     "NUM_STREAMS": 1,
@@ -31,7 +31,7 @@ class CpuRuntime:
     xp: Any = np
 
     def __init__(self, graph: Path, card: Card) -> None:
-        self._outputs = HYBRID_OUTPUTS if card.architecture else HYBRID_OUTPUTS[:1]
+        self._outputs = HYBRID_OUTPUTS[: 3 + card.has_boundaries if card.architecture else 1]
         self._threads = threading.local()
         try:
             self._graph = _fitted(ov.Core().read_model(graph), card)
@@ -67,12 +67,6 @@ def _fitted(graph: Any, card: Card) -> Any:
     """The graph with a fixed window, taking uint8 pixels as read and giving probabilities."""
     size = card.window_px
     graph.reshape([1, 3, size, size])
-    found, expected = graph.output(0).partial_shape, [1, len(card.classes), size, size]
-    if found.is_static and list(found.to_shape()) != expected:
-        raise UsageError(
-            f"the graph gives {list(found.to_shape())}, but {len(card.classes)} classes and a "
-            f"window of {size} px need {expected}; check the classes and the window"
-        )
     steps = ov.preprocess.PrePostProcessor(graph)
     steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
     steps.input().model().set_layout(ov.Layout("NCHW"))
@@ -81,6 +75,36 @@ def _fitted(graph: Any, card: Card) -> Any:
         steps.input().preprocess().mean([255 * mean for mean in card.mean])
     steps.input().preprocess().scale([255 * std for std in card.std])
     steps.output(0).tensor().set_element_type(ov.Type.f32)
-    if card.output == "logits":
-        steps.output(0).postprocess().custom(lambda logits: opset13.softmax(logits, 1).output(0))
+    shape = _checked_shape(graph.output(0).partial_shape, card)
+    steps.output(0).postprocess().custom(lambda output: _probabilities(output, shape, card))
     return steps.build()
+
+
+def _checked_shape(found: Any, card: Card) -> list[int]:
+    """A sigmoid, or probabilities from one, may leave the background without a channel."""
+    classes, size = len(card.classes), card.window_px
+    counts = [classes] if card.activation == "softmax" else [classes, classes - 1]
+    shape = list(found.to_shape()) if found.is_static else []
+    if shape not in [[1, count, side, side] for count in counts for side in (size, card.answer_px)]:
+        raise UsageError(
+            f"the graph gives {shape or found}, but {classes} classes and a window of {size} px "
+            f"need {[1, classes, card.answer_px, card.answer_px]}; check --classes and --window, "
+            "give --crop for a smaller answer, and --activation sigmoid for a single channel"
+        )
+    return shape
+
+
+def _probabilities(output: Any, shape: list[int], card: Card) -> Any:
+    if shape[-1] != card.answer_px:
+        start, stop = [card.crop_px] * 2, [card.window_px - card.crop_px] * 2
+        output = opset13.slice(output, start, stop, [1, 1], [2, 3])
+    if card.activation != "none":
+        output = (
+            opset13.sigmoid(output) if card.activation == "sigmoid" else opset13.softmax(output, 1)
+        )
+    if shape[1] < len(card.classes):
+        likeliest = opset13.reduce_max(output, [1], keep_dims=True)
+        output = opset13.concat([opset13.subtract(np.float32(1), likeliest), output], 1)
+    elif card.channels:
+        output = opset13.gather(output, list(card.channels), 1)
+    return output if isinstance(output, ov.Output) else output.output(0)

@@ -50,7 +50,7 @@ class TorchRuntime:
         on_gpu = self._device.type == "cuda"
         with torch.no_grad(), torch.autocast(self._device.type, torch.float16, enabled=on_gpu):
             outputs = self._ensemble(rgb)
-        return {name: each.float() for name, each in zip(HYBRID_OUTPUTS, outputs, strict=True)}
+        return {name: each.float() for name, each in zip(HYBRID_OUTPUTS, outputs, strict=False)}
 
     def zeros(self, shape: tuple[int, ...]) -> torch.Tensor:
         return torch.zeros(shape, device=self._device)

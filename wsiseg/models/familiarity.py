@@ -5,7 +5,8 @@ Structure: how far all the features lean from the training tissue towards decoys
 from it, with its cells but not its architecture. docs/reports.md has the measurements.
 """
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,7 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from wsiseg.geometry import Array
+from wsiseg.models.card import Precision
 
 # A cell is judged with those within this many cells, which evens out the noise of single cells.
 NEIGHBOURHOOD_CELLS = 2
@@ -28,13 +30,9 @@ class Familiarity:
     towards_decoys: Array
 
     @classmethod
-    def load(cls, path: Path) -> "Familiarity":
-        return cls(**load_file(path))
-
-    def save(self, path: Path) -> None:
-        path.write_bytes(
-            save({name: np.ascontiguousarray(array) for name, array in asdict(self).items()})
-        )
+    def load(cls, path: Path, precision: Precision) -> "Familiarity":
+        stored = load_file(path)
+        return cls(*(stored[f"{precision}.{field.name}"] for field in fields(cls)))
 
     def tests(self, descriptions: Array) -> tuple[Array, Array]:
         centred = descriptions - self.mean
@@ -49,6 +47,16 @@ class Familiarity:
                 for each in zip(features, tissue, strict=True)
             ]
         )
+
+
+def save_familiarity(path: Path, statistics: Mapping[Precision, Familiarity]) -> None:
+    """Each precision has its own: int8 shifts features in directions where tissue hardly varies."""
+    arrays = {
+        f"{precision}.{name}": np.ascontiguousarray(array)
+        for precision, each in statistics.items()
+        for name, array in asdict(each).items()
+    }
+    path.write_bytes(save(arrays))
 
 
 def describe(features: Array, tissue: Array) -> Array:

@@ -4,7 +4,7 @@ The paper's attention modules pool over the whole window, which makes a pixel's 
 where the window happens to lie. Here they pool over a fixed neighbourhood instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -13,12 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wsiseg.geometry import Array
-from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Architecture, Attention
+from wsiseg.models.card import (
+    FEATURE_CELL_PX,
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    MEMBER_STRIDE_PX,
+    Architecture,
+    Attention,
+)
 
 POOL_CELL_PX = 32
 POOL_CELLS = 5
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def conv_unit(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
@@ -77,7 +82,11 @@ class SqueezeExcitation(nn.Module):
         return excited
 
 
-ATTENTION_MODULES = {"skm": SelectiveKernel, "scse": SqueezeExcitation}
+ATTENTION_MODULES: dict[Attention, Callable[[int, int], nn.Module]] = {
+    "skm": SelectiveKernel,
+    "scse": SqueezeExcitation,
+    "plain": lambda channels, stride_px: conv_unit(channels, channels),
+}
 
 
 class Decoder(nn.Module):
@@ -114,11 +123,12 @@ class HybridNetwork(nn.Module):
         self.encoder = get_encoder(
             f"tu-{design.encoder}",
             depth=len(design.decoder_channels) + 1,
-            weights="imagenet" if pretrained else None,
+            weights=pretrained or None,
         )
         stages = self.encoder.out_channels[2:]
-        self.tumour_branch = Decoder(stages, design.decoder_channels, attention, classes)
-        self.main_branch = Decoder(stages, design.decoder_channels, attention, classes)
+        self.classes, outputs = classes, classes + design.boundaries
+        self.tumour_branch = Decoder(stages, design.decoder_channels, attention, outputs)
+        self.main_branch = Decoder(stages, design.decoder_channels, attention, outputs)
         self.classifier = nn.Linear(stages[-1], 1)
 
     def encode(self, normalised: Tensor) -> list[Tensor]:
@@ -126,14 +136,12 @@ class HybridNetwork(nn.Module):
         return list(self.encoder(normalised)[1:])
 
     def forward(self, rgb: Tensor, has_tumour: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
-        """Logits for training: all patches, the tumour patches alone, and tumour or not."""
+        """Logits for training: all patches and tumour patches at stride 4, and tumour or not."""
         stages = self.encode(normalise(rgb))[1:]
-        main = enlarge(self.main_branch(stages), MEMBER_STRIDE_PX)
         tumour = None
         if has_tumour.any():
-            chosen = [maps[has_tumour] for maps in stages]
-            tumour = enlarge(self.tumour_branch(chosen), MEMBER_STRIDE_PX)
-        return main, tumour, self.classifier(stages[-1].mean((2, 3)))[:, 0]
+            tumour = self.tumour_branch([maps[has_tumour] for maps in stages])
+        return self.main_branch(stages), tumour, self.classifier(stages[-1].mean((2, 3)))[:, 0]
 
 
 def normalise(rgb: Tensor) -> Tensor:
@@ -144,32 +152,41 @@ def normalise(rgb: Tensor) -> Tensor:
 class Ensemble(nn.Module):
     """The members as they are exported. Takes (N, 3, H, W) RGB in 0..1.
 
-    Returns mean probabilities (N, C, H, W), each member's probabilities (N, M * C, H/4, W/4),
-    and the encoders' features pooled over cells (N, F, H/64, W/64).
+    Returns the probabilities (N, C, H, W), each member's probabilities (N, M * C, H/4, W/4), the
+    encoders' features pooled over cells (N, F, H/64, W/64), and, if it learned them, the
+    probability of an object's boundary (N, 1, H, W).
     """
 
     def __init__(self, members: Sequence[HybridNetwork], use_tumour_branch: bool) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
-        self.use_tumour_branch = use_tumour_branch
+        self.classes, self.use_tumour_branch = members[0].classes, use_tumour_branch
 
-    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
         normalised = normalise(rgb)
         answers, features = [], []
         for member in self.members:
             assert isinstance(member, HybridNetwork)
             stages = member.encode(normalised)
-            answer = member.main_branch(stages[1:]).softmax(1)
+            answer = member.main_branch(stages[1:])
             if self.use_tumour_branch:
-                answer = (answer + member.tumour_branch(stages[1:]).softmax(1)) / 2
+                answer = (answer + member.tumour_branch(stages[1:])) / 2
             answers.append(answer)
             features += [
                 F.avg_pool2d(maps, FEATURE_CELL_PX >> n)
                 for n, maps in enumerate(stages, 1)
                 if maps.shape[1]
             ]
+        # Logits are averaged and enlarged, as in training. Probabilities would give stepped edges.
         mean = sum(answers[1:], answers[0]) / len(answers)
-        return enlarge(mean, MEMBER_STRIDE_PX), torch.cat(answers, 1), torch.cat(features, 1)
+        outputs = [
+            enlarge(mean[:, : self.classes], MEMBER_STRIDE_PX).softmax(1),
+            torch.cat([answer[:, : self.classes].softmax(1) for answer in answers], 1),
+            torch.cat(features, 1),
+        ]
+        if mean.shape[1] > self.classes:
+            outputs.append(enlarge(mean[:, self.classes :], MEMBER_STRIDE_PX).sigmoid())
+        return tuple(outputs)
 
     def early_features(self) -> Array:
         """Which of the pooled features come from strides 2 and 4."""

@@ -1,17 +1,20 @@
-"""Wraps an ONNX graph from elsewhere in a model folder."""
+"""Wraps a network from elsewhere in a model folder."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from wsiseg.errors import UsageError
-from wsiseg.models.card import Card
+import numpy as np
+
+from wsiseg.errors import UsageError, needing_extra
+from wsiseg.models.card import Card, tumour_names
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.folder import GRAPH_FILES, Model, load_model, write_card
+from wsiseg.records import suggestion
 
-TUMOUR_NAME = re.compile(r"(viable[ _-])?tumou?r", re.IGNORECASE)
+SUM_TOLERANCE = 1e-3
 
 
 def import_model(
@@ -22,28 +25,71 @@ def import_model(
     window: int,
     stride: int,
     classes: Sequence[str],
+    background: str | None = None,
     tumour_classes: Sequence[str] | None = None,
     tumour_bed_classes: Sequence[str] = (),
+    mean: Sequence[float] = (0, 0, 0),
+    std: Sequence[float] = (1, 1, 1),
+    normalise_stains: bool = False,
+    activation: str | None = None,
+    crop: int = 0,
 ) -> Model:
-    """The graph takes float32 NCHW RGB in 0..1 and gives logits. The first class is background.
+    """`graph` is an ONNX file or a segmentation-models-pytorch folder.
 
-    Unless `tumour_classes` says otherwise, a class named tumour or viable tumour is the tumour.
+    By default it takes float32 NCHW RGB in 0..1 and gives logits, its first class is the
+    background, and a class named tumour or viable tumour is the tumour.
     """
     graph, out = Path(graph), Path(out)
-    if not graph.is_file():
+    if not graph.exists():
         raise UsageError(f"{graph}: no such file")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} is not empty; choose another folder")
-    if tumour_classes is None:
-        tumour_classes = [name for name in classes[1:] if TUMOUR_NAME.fullmatch(name)]
-    values = {"classes": classes, "mpp": mpp, "window_px": window, "stride_px": stride}
-    values |= {"tumour_classes": tumour_classes, "tumour_bed_classes": tumour_bed_classes}
-    card = Card.checked(values, graph)
+    values = _background_first(classes, background)
+    values |= {
+        "tumour_classes": (
+            tumour_names(values["classes"]) if tumour_classes is None else tumour_classes
+        ),
+        "tumour_bed_classes": tumour_bed_classes,
+        **{"mpp": mpp, "window_px": window, "stride_px": stride, "crop_px": crop},
+        **{"mean": mean, "std": std, "normalise_stains": normalise_stains},
+    }
+    card = Card.checked(values | {"activation": activation or "softmax"}, graph)
     with TemporaryDirectory() as scratch:
         # Checked apart from its neighbours, so that weights kept in another file are missed now.
-        copy = Path(shutil.copyfile(graph, Path(scratch, graph.name)))
-        CpuRuntime(copy, card)
+        copy = Path(scratch, graph.name)
+        if graph.is_dir():
+            with needing_extra("train"):
+                from wsiseg.models.smp_folder import read_smp_folder
+            traced, saved_with = read_smp_folder(graph, window)
+            copy.write_bytes(traced.SerializeToString())
+            card = card.model_copy(update={"activation": activation or saved_with})
+        else:
+            shutil.copyfile(graph, copy)
+        _check_activation(copy, card)
         out.mkdir(parents=True, exist_ok=True)
         shutil.move(copy, out / GRAPH_FILES["fp32"])
     write_card(out, card)
     return load_model(out)
+
+
+def _background_first(classes: Sequence[str], background: str | None) -> dict[str, Any]:
+    if background is None:
+        background = next((n for n in classes if n.lower() == "background"), classes[0])
+    if background not in classes:
+        raise UsageError(f"there is no class '{background}'; {suggestion(background, [*classes])}")
+    order = sorted(range(len(classes)), key=lambda channel: classes[channel] != background)
+    return {"classes": [classes[n] for n in order], "channels": order if order[0] else None}
+
+
+def _check_activation(graph: Path, card: Card) -> None:
+    """A second softmax would keep the labels, and flatten the probabilities without a sign."""
+    CpuRuntime(graph, card)
+    window = np.random.default_rng(0).integers(256, size=(1, *[card.window_px] * 2, 3))
+    raw = CpuRuntime(graph, card.model_copy(update={"activation": "none"}))
+    answer = raw.run(window.astype(np.uint8))["probabilities"]
+    in_range = answer.min() >= -SUM_TOLERANCE and answer.max() <= 1 + SUM_TOLERANCE
+    if card.activation == "none" and not in_range:
+        raise UsageError("the graph gives values outside 0..1; use --activation softmax or sigmoid")
+    sums_to_one = np.abs(answer.sum(axis=1) - 1).max() < SUM_TOLERANCE
+    if card.activation == "softmax" and in_range and sums_to_one:
+        raise UsageError("the graph gives probabilities already; use --activation none")

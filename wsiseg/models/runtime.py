@@ -18,7 +18,8 @@ class Runtime(Protocol):
     def run(self, windows: Array) -> dict[str, Tensor]:
         """From (N, H, W, 3) uint8 RGB to float32 (N, channels, h, w) outputs.
 
-        There is always `probabilities`. A hybrid ensemble adds `members` and `features`.
+        There is always `probabilities`. A hybrid ensemble adds `members` and `features`, and
+        `boundary` if it learned one.
         """
 
     def zeros(self, shape: tuple[int, ...]) -> Tensor: ...

@@ -2,134 +2,145 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
+from torch.utils.data import DataLoader, Dataset
 
 from wsiseg.datasets.labelled import LabelledImage
 from wsiseg.errors import UsageError
-from wsiseg.geometry import Array
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
 from wsiseg.training.config import TrainingConfig
+from wsiseg.training.losses import Batch, hybrid_loss
 from wsiseg.training.patches import PatchSampler
-from wsiseg.training.scores import as_batch, dice_scores, label_images
+from wsiseg.training.scores import answer_of, held_out_scores
 
 log = logging.getLogger(__name__)
 
-TUMOUR_BRANCH_WEIGHT = 0.5
-CLASSIFIER_WEIGHT = 0.2
-# Keys that only describe the model or its use, and so may change between resumptions.
-NOT_TRAINING = {
-    "valid_for",
-    "terms",
-    "notes",
-    "window_px",
-    "stride_px",
-    "guard_windows",
-    "guard_margin",
-}
+MOST_LOADERS = 12
+# A few held-out images are a noisy judge, so an unsettled network may not win by luck.
+SETTLED = 0.75
+# Each checkpoint's step, mean training loss and held-out scores.
+History = list[dict[str, float]]
 
 
 @dataclass(frozen=True)
 class TrainingData:
     sampler: PatchSampler
     held_out: Sequence[LabelledImage]
-    classes: int
     tumour_labels: Sequence[int]
+    # All that the weights depend on. A checkpoint resumes only under the same recipe.
+    recipe: str
+
+    def score(self, ensemble: Ensemble) -> dict[str, float]:
+        answers = [answer_of(ensemble, image.rgb) for image in self.held_out]
+        return held_out_scores(answers, self.held_out, self.tumour_labels)
+
+
+@dataclass(frozen=True)
+class _Batches(Dataset[Batch]):
+    """A batch depends on its step alone, so a resumed run sees what an unbroken one would."""
+
+    data: TrainingData
+    seed: tuple[int, int]
+    size: int
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([*self.seed, step])
+        patches = [self.data.sampler.patch(rng) for _ in range(self.size)]
+        return Batch.of(patches, self.data.tumour_labels)
 
 
 def fit_member(
-    config: TrainingConfig, index: int, data: TrainingData, checkpoint: Path
-) -> HybridNetwork:
-    """The member at the checkpoint that scored best on the held-out patients."""
-    torch.manual_seed(config.seed * 100 + index)
+    network: HybridNetwork,
+    index: int,
+    config: TrainingConfig,
+    data: TrainingData,
+    checkpoint: Path,
+    on_step: Callable[[int], None] = lambda step: None,
+    on_checkpoint: Callable[[History], None] = lambda history: None,
+) -> History:
+    """Leaves `network` at the checkpoint that scored best on the held-out patients."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    attention = config.architecture.members[index]
-    download = config.pretrained and not checkpoint.exists()
-    network = HybridNetwork(config.architecture, attention, data.classes, download)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    recipe = config.model_dump_json(
-        exclude=dict.fromkeys(NOT_TRAINING, True) | {"data": {"folder"}}
-    )
-    state: dict[str, Any] = {"recipe": recipe, "step": 0, "best_score": -1.0}
+    half = _half_precision(device)
+    scaler = torch.amp.GradScaler(device, enabled=half == torch.float16)
+    state: dict[str, Any] = {"recipe": data.recipe, "step": 0, "best_score": -1.0, "history": []}
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
-        if state["recipe"] != recipe:
-            raise UsageError(f"{checkpoint} was trained with other settings; choose another --out")
+        if state["recipe"] != data.recipe:
+            raise UsageError(
+                f"{checkpoint} was trained with other settings or images; choose another --out"
+            )
         network.load_state_dict(state["network"])
         optimiser.load_state_dict(state["optimiser"])
 
-    for step in range(state["step"] + 1, config.steps + 1):
-        rng = np.random.default_rng([config.seed, index, step])
-        patches = [data.sampler.patch(rng) for _ in range(config.batch_size)]
-        optimiser.param_groups[0]["lr"] = config.learning_rate * _schedule(step / config.steps)
-        loss = hybrid_loss(network.train(), patches, data.tumour_labels)
+    steps, losses = range(state["step"] + 1, config.steps + 1), []
+    batches = _load(_Batches(data, (config.seed, index), config.batch_size), steps, device)
+    for step, batch in zip(steps, batches, strict=True):
+        optimiser.param_groups[0]["lr"] = config.learning_rate * schedule(step / config.steps)
+        batch = Batch(*(tensor.to(device, non_blocking=True) for tensor in batch))
+        with torch.autocast(device, half, enabled=half is not None):
+            loss = hybrid_loss(network.train(), batch, config.loss_weights)
         optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        if step % config.checkpoint_every and step != config.steps:
-            continue
-        scores = score(Ensemble([network], use_tumour_branch=False), data)
-        figures = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
-        log.info("%s step %d/%d: held-out %s", attention, step, config.steps, figures)
-        # A few held-out images are a noisy judge, so an unsettled network may not win by luck.
-        if step > 0.75 * config.steps and sum(scores.values()) > state["best_score"]:
-            state |= {
-                "best_score": sum(scores.values()),
-                "best": copy.deepcopy(network.state_dict()),
-            }
-        state |= {
-            "step": step,
-            "network": network.state_dict(),
-            "optimiser": optimiser.state_dict(),
-        }
-        torch.save(state, checkpoint.with_suffix(".new"))
-        checkpoint.with_suffix(".new").replace(checkpoint)
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        losses.append(loss.detach())
+        on_step(step)
+        if step % config.checkpoint_every == 0 or step == config.steps:
+            mean_loss, losses = float(torch.stack(losses).mean()), []
+            _judge(state, network, step, mean_loss, config, data)
+            state |= {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            torch.save(state, checkpoint.with_suffix(".new"))
+            checkpoint.with_suffix(".new").replace(checkpoint)
+            on_checkpoint(state["history"])
     network.load_state_dict(state["best"])
-    return network.cpu().eval()
+    return list(state["history"])
 
 
-def _schedule(progress: float) -> float:
+def _judge(
+    state: dict[str, Any],
+    network: HybridNetwork,
+    step: int,
+    loss: float,
+    config: TrainingConfig,
+    data: TrainingData,
+) -> None:
+    if not np.isfinite(loss):
+        raise UsageError(f"the loss was no longer a number by step {step}; lower `learning_rate`")
+    scores = data.score(Ensemble([network], use_tumour_branch=False))
+    figures = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
+    log.info("step %d/%d: loss %.3f, held-out %s", step, config.steps, loss, figures)
+    state |= {"step": step, "history": [*state["history"], {"step": step, "loss": loss, **scores}]}
+    if step > SETTLED * config.steps and sum(scores.values()) > state["best_score"]:
+        state |= {"best_score": sum(scores.values()), "best": copy.deepcopy(network.state_dict())}
+
+
+def _load(batches: _Batches, steps: range, device: str) -> Iterable[Batch]:
+    """A GPU would wait for patches, so other processes draw them. A CPU has no core to spare."""
+    if device == "cpu":
+        return (batches[step] for step in steps)
+    loaders = min(MOST_LOADERS, os.cpu_count() or 1)
+    return DataLoader(
+        batches, None, sampler=steps, num_workers=loaders, multiprocessing_context="fork"
+    )
+
+
+def _half_precision(device: str) -> torch.dtype | None:
+    """A processor that has to emulate bfloat16 is many times slower with it than without."""
+    if device == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
+
+
+def schedule(progress: float) -> float:
     """A short warm-up, then half a cosine."""
     return float(min(progress / 0.05, 0.01 + 0.99 * (1 + np.cos(np.pi * progress)) / 2))
-
-
-def hybrid_loss(
-    network: HybridNetwork, patches: Sequence[tuple[Array, Array]], tumour_labels: Sequence[int]
-) -> Tensor:
-    device = next(network.parameters()).device
-    images, masks = zip(*patches, strict=True)
-    rgb = torch.from_numpy(as_batch(images)).to(device)
-    labels = torch.from_numpy(np.stack(masks)).to(device).long()
-    has_tumour = torch.from_numpy(np.isin(masks, tumour_labels).any((1, 2))).to(device)
-    main, tumour, verdict = network(rgb, has_tumour)
-    loss = _segmentation_loss(main, labels)
-    if tumour is not None:
-        loss = loss + TUMOUR_BRANCH_WEIGHT * _segmentation_loss(tumour, labels[has_tumour])
-    return loss + CLASSIFIER_WEIGHT * F.binary_cross_entropy_with_logits(
-        verdict, has_tumour.float()
-    )
-
-
-def _segmentation_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy, and soft Dice of the foreground so that outlines count beside grades."""
-    log_probabilities = logits.contiguous().log_softmax(1)
-    found, truth = 1 - log_probabilities[:, 0].exp(), labels > 0
-    overlap = (2 * (found * truth).sum() + 1) / (found.sum() + truth.sum() + 1)
-    return F.nll_loss(log_probabilities, labels) + 1 - overlap
-
-
-@torch.no_grad()
-def score(ensemble: Ensemble, data: TrainingData) -> dict[str, float]:
-    device = next(ensemble.eval().parameters()).device
-    found = label_images(
-        lambda batch: ensemble(torch.from_numpy(batch).to(device))[0].cpu().numpy(), data.held_out
-    )
-    return dice_scores(found, data.held_out, data.tumour_labels)

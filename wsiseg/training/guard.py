@@ -1,19 +1,19 @@
 """Fits the statistics that tell familiar tissue from unfamiliar, from the training images alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
 
 import cv2
 import numpy as np
 
-from wsiseg.datasets.labelled import LabelledImage
 from wsiseg.geometry import Array
-from wsiseg.models.card import FEATURE_CELL_PX
+from wsiseg.models.card import FEATURE_CELL_PX, Card, Precision
 from wsiseg.models.familiarity import Familiarity, describe, tissue_per_cell
 from wsiseg.models.runtime import Runtime
 from wsiseg.training.config import TrainingConfig
 from wsiseg.training.patches import PatchSampler
+from wsiseg.training.pool import Pool
+from wsiseg.training.split import Split
 
 # Each test passes this share of the held-out patients' tissue, restained and rescanned at random.
 PASSED_PERCENT = 98
@@ -24,53 +24,79 @@ Draw = Callable[[], Array]
 
 
 def fit_familiarity(
-    runtimes: Sequence[Runtime],
+    runtimes: Mapping[Precision, Runtime],
     early: Array,
-    training: Sequence[LabelledImage],
-    held_out: Sequence[LabelledImage],
+    split: Split,
+    card: Card,
     config: TrainingConfig,
-) -> Familiarity:
-    """`early` indexes the features of the encoders' first stages.
-
-    The runtimes take turns. int8 shifts features in directions where tissue hardly varies, so
-    statistics from one precision alone would find everything unfamiliar in the other.
-    """
-    rng, count = np.random.default_rng(config.seed), config.guard_windows
+) -> dict[Precision, Familiarity]:
+    """`early` indexes the features of the encoders' first stages."""
+    rng, count, side = np.random.default_rng(config.seed), config.guard_windows, card.window_px
     own, distant, close, unseen = (
-        PatchSampler(images, config.mpp * zoom, config.window_px)
-        for images, zoom in [
-            (training, 1),
-            (training, DECOY_ZOOM),
-            (training, 1 / DECOY_ZOOM),
-            (held_out, 1),
+        PatchSampler(
+            Pool(examples, card.mpp * zoom, side, card.tumour_labels, card.normalise_stains), side
+        )
+        for examples, zoom in [
+            (split.training, 1),
+            (split.training, DECOY_ZOOM),
+            (split.training, 1 / DECOY_ZOOM),
+            (split.held_out, 1),
         ]
     )
 
     def described(draw: Draw, windows: int) -> Array:
+        """(runtimes, cells, features)"""
         cells = []
-        for runtime in islice(cycle(runtimes), max(1, windows)):
+        for _ in range(max(1, windows)):
             rgb = draw()
             tissue = tissue_per_cell(~own.add_glass(rgb, rng), FEATURE_CELL_PX)
-            features = runtime.to_numpy(runtime.run(rgb[None])["features"][0])
-            cells.append(describe(features, tissue)[tissue > 0.3])
-        return np.concatenate(cells)
+            cells.append([_describe(each, rgb, tissue) for each in runtimes.values()])
+        return np.concatenate(cells, axis=1)
 
-    real = described(lambda: own.crop(rng)[0], count)
+    real = described(lambda: own.crop(rng).rgb, count)
     decoys = np.concatenate(
         [
-            described(lambda: distant.crop(rng)[0], count // 3),
-            described(lambda: close.crop(rng)[0], count // 5),
-            described(lambda: _shuffled(own.crop(rng)[0], rng), count // 3),
-            described(lambda: _holed(own.crop(rng)[0], rng), count // 5),
-        ]
+            described(lambda: distant.crop(rng).rgb, count // 3),
+            described(lambda: close.crop(rng).rgb, count // 5),
+            described(lambda: _shuffled(own.crop(rng).rgb, rng), count // 3),
+            described(lambda: _holed(own.crop(rng).rgb, rng), count // 5),
+        ],
+        axis=1,
     )
-    unscaled = _statistics(real, decoys, early)
-    tests = unscaled.tests(described(lambda: unseen.crop(rng)[0], count // 2))
+    others = described(lambda: unseen.crop(rng).rgb, count // 2)
+    return {
+        precision: _with_cuts(
+            _statistics(real[n], decoys[n], early), real[n], others[n], config.guard_margin
+        )
+        for n, precision in enumerate(runtimes)
+    }
+
+
+def carried_over(
+    familiarity: Familiarity, fp32: Runtime, int8: Runtime, windows: Sequence[Array]
+) -> Familiarity:
+    """Statistics for int8 without the training images, from how it moves the same windows."""
+    tissue = np.ones([len(windows[0]) // FEATURE_CELL_PX] * 2, np.float32)
+    exact, quick = (
+        np.concatenate([_describe(runtime, rgb, tissue) for rgb in windows])
+        for runtime in (fp32, int8)
+    )
+    moved = replace(familiarity, mean=familiarity.mean + (quick - exact).mean(axis=0))
+    scale = np.median(familiarity.tests(exact)[0]) / np.median(moved.tests(quick)[0])
+    return replace(moved, whitening=moved.whitening * np.float32(scale))
+
+
+def _describe(runtime: Runtime, rgb: Array, tissue: Array) -> Array:
+    features = runtime.to_numpy(runtime.run(rgb[None])["features"][0])
+    return np.asarray(describe(features, tissue)[tissue > 0.3])
+
+
+def _with_cuts(unscaled: Familiarity, real: Array, others: Array, margin: float) -> Familiarity:
     texture, structure = (
-        float(np.percentile(test, PASSED_PERCENT)) * config.guard_margin for test in tests
+        float(np.percentile(test, PASSED_PERCENT)) * margin for test in unscaled.tests(others)
     )
     # Held-out tissue may lie on the far side from the decoys, and is then no stricter a judge.
-    structure = max(structure, float(unscaled.tests(real)[1].std()) * config.guard_margin)
+    structure = max(structure, float(unscaled.tests(real)[1].std()) * margin)
     return replace(
         unscaled,
         whitening=unscaled.whitening / texture,

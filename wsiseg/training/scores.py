@@ -1,44 +1,59 @@
 """Scores of a network on held-out images, for choosing checkpoints and checking int8."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+import torch
 
-from wsiseg.datasets.labelled import LabelledImage
+from wsiseg.datasets.labelled import IGNORE, LabelledImage
+from wsiseg.evaluation import metrics
+from wsiseg.evaluation.intervals import pooled
 from wsiseg.geometry import Array
+from wsiseg.methods.instances import separate
 from wsiseg.models.card import FEATURE_CELL_PX
+from wsiseg.models.cpu import HYBRID_OUTPUTS
+from wsiseg.models.hybrid import Ensemble
+from wsiseg.slides.slide import WHITE
+from wsiseg.training.patches import objects_of
 
-GLASS = 240
-# From (N, 3, H, W) RGB in 0..1 to (N, C, H, W) probabilities.
-Predict = Callable[[Array], Array]
+# An image's outputs by name, each (channels, y, x).
+Answer = dict[str, Array]
 
 
 def as_batch(images: Sequence[Array]) -> Array:
     return np.stack(images).transpose(0, 3, 1, 2).astype(np.float32) / np.float32(255)
 
 
-def label_images(predict: Predict, images: Sequence[LabelledImage]) -> Array:
-    """The labels of all the images' pixels in one row. Each image is laid on glass."""
-    rows = []
-    for image in images:
-        height, width = image.labels.shape
-        padding = [(0, -height % FEATURE_CELL_PX), (0, -width % FEATURE_CELL_PX), (0, 0)]
-        batch = as_batch([np.pad(image.rgb, padding, constant_values=GLASS)])
-        rows.append(predict(batch)[0, :, :height, :width].argmax(0).ravel())
-    return np.concatenate(rows)
-
-
-def dice(found: Array, truth: Array) -> float:
-    total = int(found.sum() + truth.sum())
-    return 2 * int((found & truth).sum()) / total if total else 1.0
-
-
-def dice_scores(
-    found: Array, images: Sequence[LabelledImage], tumour_labels: Sequence[int]
-) -> dict[str, float]:
-    """Pixel Dice, pooled over the images, of all that is not background and of tumour."""
-    truth = np.concatenate([image.labels.ravel() for image in images])
+@torch.no_grad()
+def answer_of(ensemble: Ensemble, rgb: Array) -> Answer:
+    """The whole image at once, laid on white as the engine does."""
+    height, width = rgb.shape[:2]
+    padding = [(0, -height % FEATURE_CELL_PX), (0, -width % FEATURE_CELL_PX), (0, 0)]
+    batch = torch.from_numpy(as_batch([np.pad(rgb, padding, constant_values=WHITE)]))
+    outputs = ensemble.eval()(batch.to(next(ensemble.parameters()).device))
     return {
-        "pixel_dice": dice(found > 0, truth > 0),
-        "tumour_dice": dice(np.isin(found, tumour_labels), np.isin(truth, tumour_labels)),
+        name: output[0, :, :height, :width].cpu().numpy()
+        for name, output in zip(HYBRID_OUTPUTS, outputs, strict=False)
     }
+
+
+def held_out_scores(
+    answers: Sequence[Answer], images: Sequence[LabelledImage], tumour_labels: Sequence[int]
+) -> dict[str, float]:
+    """Pooled Dice of all that is not background, and of tumour and objects where there are any."""
+    tallies = []
+    for answer, image in zip(answers, images, strict=True):
+        counts = image.labels != IGNORE
+        found, truth = answer["probabilities"].argmax(0) * counts, image.labels * counts
+        tally = metrics.pixel_tally("pixel", found > 0, truth > 0)
+        tally |= metrics.pixel_tally("tumour", *np.isin([found, truth], tumour_labels))
+        if "boundary" in answer:
+            objects = separate(found > 0, answer["boundary"][0])
+            tally |= metrics.gland_tally(objects, objects_of(image), hausdorff=False)
+        tallies.append(tally)
+    total = pooled(tallies)
+    scores = {
+        f"{name}_dice": metrics.pixel_figures(name, total)[f"{name}_dice"]
+        for name in ["pixel", *["tumour"] * bool(tumour_labels)]
+    }
+    return scores | (metrics.gland_figures(total) if "true_objects" in total else {})

@@ -1,167 +1,176 @@
 """`train`: from a YAML file to a model folder."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 
+from wsiseg.datasets.catalogue import load_dataset
 from wsiseg.datasets.drawn import drawn_dataset
-from wsiseg.datasets.glas import load_glas
-from wsiseg.datasets.labelled import Dataset, LabelledImage
+from wsiseg.datasets.labelled import Dataset
 from wsiseg.errors import UsageError
-from wsiseg.geometry import Array
-from wsiseg.methods.network import label_image
-from wsiseg.models.card import Card, Int8Check
-from wsiseg.models.cpu import CpuRuntime
-from wsiseg.models.folder import (
-    CARD_FILE,
-    FAMILIARITY_FILE,
-    GRAPH_FILES,
-    Model,
-    load_model,
-    write_card,
-)
-from wsiseg.models.hybrid import Ensemble
+from wsiseg.models.card import Card
+from wsiseg.models.folder import Model, bundled_names, load_model
+from wsiseg.models.hybrid import Ensemble, HybridNetwork
 from wsiseg.records import read_yaml
+from wsiseg.results.files import sole_writer
 from wsiseg.training.config import TrainingConfig
-from wsiseg.training.export import export_graphs
-from wsiseg.training.fit import TrainingData, fit_member, score
-from wsiseg.training.guard import fit_familiarity
-from wsiseg.training.patches import PatchSampler, at_resolution
-from wsiseg.training.scores import as_batch, dice_scores
+from wsiseg.training.finish import write_model
+from wsiseg.training.fit import History, TrainingData, fit_member
+from wsiseg.training.members import new_member
+from wsiseg.training.page import write_page
+from wsiseg.training.patches import PatchSampler
+from wsiseg.training.pool import Pool
+from wsiseg.training.split import Split, split_by_patient
 
 log = logging.getLogger(__name__)
 
 CHECKPOINTS = "checkpoints"
-CALIBRATION_WINDOWS = 24
-LARGEST_INT8_DICE_CHANGE = 0.005
-LEAST_INT8_AGREEMENT = 0.98
+# Keys that only describe the model or its use, and so may change between resumptions.
+NOT_TRAINING = (
+    *("valid_for", "terms", "notes", "window_px", "stride_px", "guard_windows", "guard_margin"),
+)
 # The tumour branch costs a second decoder for every window, so it has to earn its place.
 LEAST_TUMOUR_BRANCH_GAIN = 0.005
+OnProgress = Callable[[str, float], None]
 
 
-def train(config: str | Path, out: str | Path) -> Model:
+def train(
+    config: str | Path, out: str | Path, on_progress: OnProgress = lambda phase, share: None
+) -> Model:
     """Train, export and quantise an ensemble. The same call resumes from the checkpoints."""
     path, out = Path(config), Path(out)
-    settings = TrainingConfig.checked(read_yaml(path), path)
-    dataset = _load_dataset(settings, path)
-    training, held_out = _split(dataset, settings, path)
-    card = _first_card(settings, dataset, training, held_out, path)
-    if out.is_dir() and any(out.iterdir()) and not (out / CHECKPOINTS).is_dir():
-        raise UsageError(
-            f"{out} holds something other than this training run; choose another --out"
-        )
-    (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
-    # Weights that decay towards zero otherwise slow a processor many times over.
-    torch.set_flush_denormal(True)
-    sampler = PatchSampler(training, settings.mpp, settings.patch_px)
-    data = TrainingData(
-        sampler,
-        [at_resolution(image, settings.mpp) for image in held_out],
-        len(card.classes),
-        card.tumour_labels,
-    )
-    members = [
-        fit_member(settings, index, data, out / CHECKPOINTS / f"{index}-{attention}.pt")
-        for index, attention in enumerate(settings.architecture.members)
-    ]
-    without, with_branch = (score(Ensemble(members, used), data) for used in (False, True))
-    log.info("held out, without the tumour branch: %s; with it: %s", without, with_branch)
-    uses_branch = bool(
-        np.mean([with_branch[name] - without[name] for name in without]) > LEAST_TUMOUR_BRANCH_GAIN
-    )
-    ensemble = Ensemble(members, uses_branch)
-
-    log.info("exporting and quantising")
-    (out / CARD_FILE).unlink(missing_ok=True)  # Until it is back, the folder is no model.
-    rng, windows = (
-        np.random.default_rng(settings.seed),
-        PatchSampler(training, settings.mpp, settings.window_px),
-    )
-    calibration = (as_batch([windows.patch(rng)[0]]) for _ in range(CALIBRATION_WINDOWS))
-    export_graphs(
-        ensemble,
-        settings.window_px,
-        calibration,
-        out / GRAPH_FILES["fp32"],
-        out / GRAPH_FILES["int8"],
-    )
-    runtimes = {precision: CpuRuntime(out / file, card) for precision, file in GRAPH_FILES.items()}
-    scores, check = _check_int8(runtimes["fp32"], runtimes["int8"], card, data.held_out)
-    log.info("int8 against fp32: %s", check)
-
-    log.info("measuring what the training tissue looks like")
-    usable = [runtimes["fp32"], *[runtimes["int8"]] * check.passed]
-    fit_familiarity(usable, ensemble.early_features(), training, held_out, settings).save(
-        out / FAMILIARITY_FILE
-    )
-    measured = {"uses_tumour_branch": uses_branch, "held_out_scores": scores, "int8_check": check}
-    write_card(out, card.model_copy(update=measured))
+    settings, start = _with_start(TrainingConfig.checked(read_yaml(path), path), path)
+    if out.exists() and not (out / CHECKPOINTS).is_dir() and any(out.iterdir()):
+        raise UsageError(f"{out} holds something other than a training run; choose another --out")
+    with TemporaryDirectory() as scratch:
+        dataset = _load_dataset(settings, path, Path(scratch))
+        split = split_by_patient(dataset, settings.data, settings.seed)
+        card = _first_card(settings, dataset, split, start, path)
+        log.info("%s", card.training_data)
+        data = training_data(settings, split, card)
+        (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
+        with sole_writer(out):
+            members = _fit_members(settings, card, data, start, out, on_progress)
+            write_model(_better_ensemble(members, card, data), card, settings, split, data, out)
     return load_model(out)
 
 
-def _load_dataset(settings: TrainingConfig, path: Path) -> Dataset:
-    if settings.data.kind == "drawn":
-        return drawn_dataset(settings.mpp)
-    if settings.data.folder is None:
-        raise UsageError(f"{path}: data: GlaS needs a `folder`")
-    return load_glas(path.parent / settings.data.folder.expanduser())
+def _with_start(settings: TrainingConfig, path: Path) -> tuple[TrainingConfig, Model | None]:
+    if not (name := settings.start_from):
+        return settings, None
+    start = load_model(name if name in bundled_names() else path.parent / Path(name).expanduser())
+    design = start.card.architecture
+    if design is None:
+        raise UsageError(f"{path}: {name} is an imported graph, which cannot be trained further")
+    if "architecture" in settings.model_fields_set and settings.architecture != design:
+        raise UsageError(f"{path}: `start_from` brings its own architecture; leave that key out")
+    terms = settings.terms
+    if "terms" not in settings.model_fields_set:
+        terms = start.card.terms
+    return settings.model_copy(update={"architecture": design, "terms": terms}), start
 
 
-def _split(
-    dataset: Dataset, settings: TrainingConfig, path: Path
-) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    chosen = {str(patient) for patient in settings.data.held_out_patients}
-    patients = {image.patient for image in dataset.images}
-    if not chosen < patients:
-        raise UsageError(
-            f"{path}: held_out_patients must be some, not all, of {', '.join(sorted(patients))}"
-        )
-    return (
-        [image for image in dataset.images if image.patient not in chosen],
-        [image for image in dataset.images if image.patient in chosen],
-    )
+def _load_dataset(settings: TrainingConfig, path: Path, scratch: Path) -> Dataset:
+    data = settings.data
+    if data.kind == "drawn":
+        return drawn_dataset(scratch, settings.mpp)
+    if data.folder is None:
+        raise UsageError(f"{path}: data: say which `folder` holds the images")
+    folder = path.parent / data.folder.expanduser()
+    return load_dataset(data.kind, folder, "train", data.mpp, data, data.whole_tumour)
 
 
 def _first_card(
-    settings: TrainingConfig,
-    dataset: Dataset,
-    training: list[LabelledImage],
-    held_out: list[LabelledImage],
-    path: Path,
+    settings: TrainingConfig, dataset: Dataset, split: Split, start: Model | None, path: Path
 ) -> Card:
     """All that is known before training, so that a mistake in it costs no time."""
-    shared = {key: value for key, value in settings if key in Card.model_fields}
+    trained_on, held_out = (
+        {example.fingerprint(): example.name for example in part}
+        for part in (split.training, split.held_out)
+    )
+    if twice := sorted(trained_on.keys() & held_out.keys()):
+        raise UsageError(f"{trained_on[twice[0]]} and {held_out[twice[0]]} are the same image")
+    description = (
+        f"{dataset.description}: {len(split.training)} images, "
+        f"and {len(split.held_out)} of other patients held out"
+    )
+    if split.test:
+        description += f"; {len(split.test)} more left for testing"
+    if start:
+        description += f"; fine-tuned from {start.name} ({start.card.training_data})"
+        trained_on, held_out = start.card.trained_on | trained_on, start.card.held_out | held_out
     known = {
         "classes": dataset.classes,
         "tumour_classes": dataset.tumour_classes,
-        "output": "probabilities",
-        "training_data": f"{dataset.description}: {len(training)} images, "
-        f"and {len(held_out)} of other patients held out",
-        "trained_on": [image.name for image in training],
-        "held_out": [image.name for image in held_out],
+        "tumour_bed_classes": dataset.tumour_bed_classes,
+        "activation": "none",
+        "training_data": description,
+        "trained_on": trained_on,
+        "held_out": held_out,
     }
+    shared = {key: value for key, value in settings if key in Card.model_fields}
     return Card.checked(shared | known, path)
 
 
-def _check_int8(
-    fp32: CpuRuntime, int8: CpuRuntime, card: Card, images: Sequence[LabelledImage]
-) -> tuple[dict[str, float], Int8Check]:
-    """The float graph's scores on the held-out images, and how int8 compares."""
-
-    def labels(runtime: CpuRuntime) -> Array:
-        return np.concatenate([label_image(runtime, card, image.rgb).ravel() for image in images])
-
-    exact, quick = labels(fp32), labels(int8)
-    scores, int8_scores = (
-        dice_scores(found, images, card.tumour_labels) for found in (exact, quick)
+def training_data(settings: TrainingConfig, split: Split, card: Card) -> TrainingData:
+    training, held_out = (
+        Pool(part, card.mpp, settings.patch_px, card.tumour_labels, card.normalise_stains)
+        for part in (split.training, split.held_out)
     )
-    change = max(abs(scores[name] - int8_scores[name]) for name in scores)
-    agreement = float(np.mean(exact == quick))
-    passed = change <= LARGEST_INT8_DICE_CHANGE and agreement >= LEAST_INT8_AGREEMENT
-    check = Int8Check(
-        largest_dice_change=round(change, 5), pixel_agreement=round(agreement, 5), passed=passed
+    left_out = dict.fromkeys(NOT_TRAINING, True) | {"data": {"folder"}}
+    return TrainingData(
+        PatchSampler(training, settings.patch_px),
+        held_out.fixed_images(settings.window_px),
+        card.tumour_labels,
+        recipe=settings.model_dump_json(exclude=left_out) + " ".join(sorted(card.trained_on)),
     )
-    return {name: round(value, 4) for name, value in scores.items()}, check
+
+
+def _fit_members(
+    settings: TrainingConfig,
+    card: Card,
+    data: TrainingData,
+    start: Model | None,
+    out: Path,
+    on_progress: OnProgress,
+) -> list[HybridNetwork]:
+    # Weights that decay towards zero otherwise slow a processor many times over.
+    torch.set_flush_denormal(True)
+    members: list[HybridNetwork] = []
+    histories: dict[str, History] = {}
+    kinds = settings.architecture.members
+
+    def show(name: str, shown: Sequence[HybridNetwork], history: History) -> None:
+        histories[name] = history
+        write_page(out, card, histories, Ensemble(shown, False), data.held_out)
+
+    for index, attention in enumerate(kinds):
+        name = f"{index + 1}-{attention}"
+        checkpoint = out / CHECKPOINTS / f"{name}.pt"
+        log.info("member %d of %d: %s", index + 1, len(kinds), attention)
+        members.append(new_member(settings, index, card, start, resumed=checkpoint.exists()))
+        history = fit_member(
+            members[-1],
+            index,
+            settings,
+            data,
+            checkpoint,
+            lambda step: on_progress(
+                "training", (len(members) - 1 + step / settings.steps) / len(kinds)
+            ),
+            partial(show, name, members[-1:]),
+        )
+        show(name, members, history)
+    return members
+
+
+def _better_ensemble(members: list[HybridNetwork], card: Card, data: TrainingData) -> Ensemble:
+    without, with_branch = (data.score(Ensemble(members, used)) for used in (False, True))
+    gain = float(np.mean([with_branch[name] - without[name] for name in without]))
+    log.info("the tumour branch changes the held-out scores by %+.4f on average", gain)
+    return Ensemble(members, bool(card.tumour_classes) and gain > LEAST_TUMOUR_BRANCH_GAIN)

@@ -11,6 +11,7 @@ from wsiseg.reports.exports.destination import check_targets, target_of, written
 from wsiseg.reports.exports.geojson import write_geojson
 from wsiseg.reports.exports.ome_tiff import write_ome_tiff
 from wsiseg.reports.exports.ome_zarr import VERSIONS, write_ome_zarr
+from wsiseg.reports.exports.paip import export_paip
 from wsiseg.results.result import Result, open_results
 
 Writer = Callable[[Result, Sequence[str], Path], None]
@@ -31,9 +32,12 @@ def export(
     For one slide `out` is the file or store, or an existing folder to put it in. For several it is
     a folder, and a slide that failed or is out of domain is passed over with a logged warning.
     """
+    layers = [layers] if isinstance(layers, str) else layers
+    if format == "paip":
+        return export_paip(open_results(path), layers, Path(out), overwrite)
     suffix, write = _format(format, ome_zarr_version)
     results = open_results(path)
-    jobs = _exportable(results, format, [layers] if isinstance(layers, str) else layers)
+    jobs = _exportable(results, format, layers)
     try:
         targets = [target_of(result, Path(out), suffix, len(results) > 1) for result, _ in jobs]
         check_targets(targets, results, overwrite)
@@ -59,7 +63,7 @@ def _format(name: str, ome_zarr_version: str) -> tuple[str, Writer]:
         "ome-zarr": (".ome.zarr", partial(write_ome_zarr, version=ome_zarr_version)),
     }
     if name not in formats:
-        raise UsageError(f"unknown format '{name}'; choose from {', '.join(formats)}")
+        raise UsageError(f"unknown format '{name}'; choose from {', '.join(formats)}, paip")
     if ome_zarr_version not in VERSIONS:
         raise UsageError(
             f"unknown OME-Zarr version {ome_zarr_version!r}; choose from {', '.join(VERSIONS)}"

@@ -1,0 +1,141 @@
+"""`evaluate`: scores a model, a method or ready predictions under a benchmark's rules."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from dask.system import CPU_COUNT
+
+from wsiseg.batch.phases import OnProgress
+from wsiseg.batch.run import segment
+from wsiseg.datasets.catalogue import Kind, load_dataset
+from wsiseg.datasets.labelled import Dataset, Example
+from wsiseg.datasets.own import Legend
+from wsiseg.errors import SlideError, UsageError
+from wsiseg.evaluation.answers import Answer, Stored, label_table, ready_answers
+from wsiseg.evaluation.outputs import METRICS_FILE, write_outputs
+from wsiseg.evaluation.rules import Rules
+from wsiseg.models.card import Card
+from wsiseg.models.folder import load_model
+from wsiseg.records import read_yaml, suggestion
+from wsiseg.results.files import sole_writer
+from wsiseg.results.result import open_result
+
+log = logging.getLogger(__name__)
+
+RESULTS_FOLDER = "results"
+
+
+def evaluate(
+    benchmark: str,
+    data: str | Path,
+    out: str | Path,
+    *,
+    model: str | Path | None = None,
+    method: str | None = None,
+    predictions: str | Path | None = None,
+    mpp: float | None = None,
+    classes: Sequence[str] = (),
+    config: str | Path | None = None,
+    include_trained: bool = False,
+    on_progress: OnProgress = lambda phase, share: None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Writes `metrics.json`, `images.csv` and `index.html` into `out`, and returns the first.
+
+    `config` is a training file, whose `data` says what a folder's masks or outlines stand for.
+    `options` go to `segment`, as in `precision="fp32"`.
+    """
+    if benchmark not in get_args(Kind):
+        hint = suggestion(benchmark, list(get_args(Kind)))
+        raise UsageError(f"there is no benchmark '{benchmark}'; {hint}")
+    if sum(each is not None for each in (model, method, predictions)) != 1:
+        raise UsageError("give exactly one of --model, --method and --predictions")
+    kind, out, loaded = cast(Kind, benchmark), Path(out), load_model(model) if model else None
+    card, name = (loaded.card, loaded.name) if loaded else (None, str(method))
+    dataset = load_dataset(kind, Path(data), "test", mpp, _legend(classes, config, card))
+    seen = _seen_in_training(dataset, card)
+    examples = [each for each in dataset.examples if include_trained or each not in seen]
+    if not examples:
+        raise UsageError(
+            f"{name} was trained on, or chosen on, every one of these images; "
+            "give others, or --include-trained for a score that says nothing of new images"
+        )
+    with sole_writer(out):
+        (out / METRICS_FILE).unlink(missing_ok=True)
+        if predictions is not None:
+            answers = ready_answers(Path(predictions), kind, examples)
+        else:
+            table = label_table(card, dataset, kind, name)
+            options |= {"model": model, "method": method, "on_progress": on_progress}
+            results = _segmented(examples, out / RESULTS_FOLDER, options)
+            answers = [_stored(results[each.path.resolve()], name, table) for each in examples]
+        rules = Rules(kind, dataset, kind != "glas" or bool(card and card.tumour_classes))
+        tallies = []
+        with ThreadPoolExecutor(CPU_COUNT) as pool:
+            for tally in pool.map(rules.tally, examples, answers):
+                tallies.append(tally)
+                on_progress("scoring", len(tallies) / len(examples))
+        about = {
+            "benchmark": kind,
+            "data_set": dataset.description,
+            "split": _split_name(kind, bool(seen) and include_trained),
+            "scored": name if predictions is None else f"predictions in {Path(predictions).name}",
+            "images": len(examples),
+            "images_seen_in_training": [each.name for each in seen],
+        }
+        return write_outputs(out, about, rules, examples, answers, tallies)
+
+
+def _legend(classes: Sequence[str], config: str | Path | None, card: Card | None) -> Legend:
+    data = read_yaml(Path(config)).get("data") if config else {}
+    if not isinstance(data, dict):
+        raise UsageError(f"{config} has no `data` section")
+    values = {key: value for key, value in data.items() if key in Legend.model_fields}
+    if classes:
+        values["classes"] = classes
+    elif card and "classes" not in values:
+        values |= {"classes": card.classes, "tumour_classes": card.tumour_classes}
+    return Legend.checked(values, config or "--classes")
+
+
+def _seen_in_training(dataset: Dataset, card: Card | None) -> list[Example]:
+    if not (known := card and card.trained_on | card.held_out):
+        return []
+    seen = [each for each in dataset.examples if each.fingerprint() in known]
+    if seen:
+        log.info("%d of the images served to train this model or to choose it", len(seen))
+    return seen
+
+
+def _split_name(kind: Kind, holds_trained: bool) -> str:
+    if holds_trained:
+        return "not a test: it holds images that the model was trained on"
+    return "official test images" if kind in ("glas", "crag") else "local split"
+
+
+def _segmented(examples: list[Example], out: Path, options: dict[str, Any]) -> dict[Path, Path]:
+    """Each image's result folder. A benchmark scores every pixel, familiar to the model or not."""
+    with examples[0].open_slide() as first:
+        # With one input, `mpp` would override the file's own.
+        mpp = examples[0].mpp if len(examples) > 1 or first.mpp == examples[0].mpp else None
+    paths = [each.path for each in examples]
+    outcome = segment(paths, out, mpp=mpp, trust_model=True, overwrite=True, **options)
+    if bad := [row for row in outcome.rows if row["status"] != "done"]:
+        raise SlideError(
+            f"no score, since {len(bad)} of the images could not be segmented whole; "
+            f"{bad[0]['slide']}: {bad[0]['reason']}"
+        )
+    return {Path(row["path"]).resolve(): out / row["slide"] for row in outcome.rows}
+
+
+def _stored(folder: Path, name: str, table: Any) -> Answer:
+    result = open_result(folder)
+    answer = Answer(Stored(result, name, table))
+    if not (figures := result.summary.models.get(name)):
+        return answer
+    share = figures.unfamiliar_mm2 and figures.unfamiliar_mm2 / (figures.tissue_mm2 or 1)
+    return replace(answer, burden=figures.tumour_burden or 0, unfamiliar_share=share)

@@ -1,0 +1,102 @@
+"""`model quantize`: a model folder's int8 graph, calibrated and checked on unlabelled slides."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from wsiseg.batch.inputs import gather_slides
+from wsiseg.errors import SlideError, UsageError
+from wsiseg.evaluation.metrics import dice
+from wsiseg.geometry import Array, Region
+from wsiseg.methods.network import most_probable
+from wsiseg.methods.tissue.detection import find_tissue
+from wsiseg.models.card import Card
+from wsiseg.models.cpu import CpuRuntime
+from wsiseg.models.familiarity import Familiarity, save_familiarity
+from wsiseg.models.folder import BUNDLED, Model, load_model, write_card
+from wsiseg.results.result import overview_grid
+from wsiseg.slides.opening import open_at
+from wsiseg.stains import USUAL_GLASS, estimate_stains, glass_colour, normalise_stains
+from wsiseg.training.guard import carried_over
+from wsiseg.training.int8 import CALIBRATION_WINDOWS, judge_int8, write_int8
+
+# Without truth, every pixel that differs counts against int8, though about half are no worse.
+LARGEST_DISAGREEMENT = 0.02
+# Below this share of the pixels, a class's Dice is mostly chance.
+LEAST_JUDGED_SHARE = 0.01
+OVERVIEW_MPP = 8.0
+
+
+def quantize_model(
+    model: str | Path, calibrate: str | Path | Sequence[str | Path], mpp: float | None = None
+) -> Model:
+    """Half of the windows calibrate, and the others check. The card says whether int8 passed."""
+    loaded = load_model(model)
+    if BUNDLED in loaded.folder.parents:
+        raise UsageError(f"{loaded.name} is bundled, and is quantised already")
+    paths = [calibrate] if isinstance(calibrate, str | Path) else calibrate
+    card, windows = loaded.card, _windows([Path(path) for path in paths], loaded.card, mpp)
+    with TemporaryDirectory(dir=loaded.folder, prefix=".") as scratch:
+        graph = Path(scratch, "int8.onnx")
+        write_int8(loaded.graph("fp32"), card, windows[::2], graph)
+        fp32, int8 = CpuRuntime(loaded.graph("fp32"), card), CpuRuntime(graph, card)
+        exact, quick = (
+            np.stack([most_probable(each.run(w[None])["probabilities"][0]) for w in windows[1::2]])
+            for each in (fp32, int8)
+        )
+        check = judge_int8(exact, quick, _disagreement(exact, quick), LARGEST_DISAGREEMENT)
+        if not check.passed and loaded.has_checked_int8:
+            raise UsageError(f"the new int8 graph failed ({check}), so the earlier one is kept")
+        write_card(loaded.folder, card.model_copy(update={"int8_check": None}))
+        graph.replace(loaded.graph("int8"))
+    if file := loaded.familiarity_file:
+        own = Familiarity.load(file, "fp32")
+        save_familiarity(file, {"fp32": own, "int8": carried_over(own, fp32, int8, windows)})
+    write_card(loaded.folder, card.model_copy(update={"int8_check": check}))
+    return load_model(loaded.folder)
+
+
+def _disagreement(exact: Array, quick: Array) -> float:
+    shares = np.maximum(*(np.bincount(each.ravel(), minlength=256) for each in (exact, quick)))
+    judged = np.flatnonzero(shares[1:] >= LEAST_JUDGED_SHARE * exact.size) + 1
+    if not len(judged):
+        raise UsageError(
+            "the model finds almost only background on these slides, so int8 cannot be checked; "
+            "calibrate on slides that hold what it segments"
+        )
+    return max(1 - dice(exact == label, quick == label) for label in judged)
+
+
+def _windows(paths: list[Path], card: Card, mpp: float | None) -> list[Array]:
+    slides, rng = list(gather_slides(paths, Path(), {}).values()), np.random.default_rng(0)
+    wanted = 2 * CALIBRATION_WINDOWS
+    chosen = [slides[index] for index in rng.permutation(len(slides))[:wanted]]
+    windows = []
+    for each in chosen:
+        stated = each.mpp or (mpp if len(slides) == 1 else None)
+        try:
+            windows += _on_tissue(each.path, stated, mpp, card, -(-wanted // len(chosen)))
+        except SlideError as error:
+            raise UsageError(f"{each.path}: {error}") from error
+    if len(windows) < 2:
+        raise UsageError("the calibration slides hold less than two windows of tissue")
+    return windows
+
+
+def _on_tissue(
+    path: Path, stated: float | None, fallback: float | None, card: Card, count: int
+) -> list[Array]:
+    with open_at(path, stated, fallback) as slide:
+        grid, side = slide.grid(max(overview_grid(slide.frame).mpp, OVERVIEW_MPP)), card.window_px
+        overview = slide.read(grid.region, grid.mpp)
+        glass = glass_colour(overview) or USUAL_GLASS
+        spots = np.argwhere(find_tissue(overview, grid.mpp, glass)[0]) * grid.mpp / card.mpp
+        corners = np.random.default_rng(0).permutation(np.unique(spots // side * side, axis=0))
+        places = [Region(int(x), int(y), side, side) for y, x in corners[:count]]
+        windows = [slide.read(place, card.mpp) for place in places]
+    if card.normalise_stains and windows:
+        stains = estimate_stains(np.stack(windows), glass)
+        return [normalise_stains(window, stains) for window in windows]
+    return windows
