@@ -32,3 +32,9 @@ def seconds_each(call, count):
     for _ in range(count):
         call()
     return (time.perf_counter() - started) / count
+
+
+def cpu_seconds(function, *arguments):
+    """What a call returns, and this process's CPU time for it."""
+    started = time.process_time()
+    return function(*arguments), time.process_time() - started
