@@ -66,6 +66,11 @@ def test_the_mask_holds_the_breast_but_no_label_that_touches_it():
     assert not breast[130:270, 250:].any() and not breast[:60].any() and not breast[:, :5].any()
 
 
+def test_a_foggy_film_in_black_padding_has_the_same_mask():
+    foggy = np.pad(drawn_film() + 1500, ((0, 0), (0, 200)))
+    assert (breast_mask(foggy, MPP)[:, :400] != breast_mask(drawn_film(), MPP)).mean() < 0.005
+
+
 def test_what_is_no_mammogram():
     assert find_calcifications(np.zeros((50, 50)), MPP).specks == []
     with pytest.raises(SlideError, match="background is bright"):

@@ -33,7 +33,7 @@ def breast_mask(grey: Array, mpp: float) -> Array:
     height, width = grey.shape
     size = [max(1, round(side * mpp / COARSE_MPP)) for side in (width, height)]
     coarse = cv2.resize(grey.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-    air, dense = np.percentile(coarse, [2, 99])
+    air, dense = np.percentile(_without_padding(coarse), [2, 99])
     if dense <= air:
         return np.zeros(grey.shape, bool)
     coarse = ((coarse - air) / (dense - air)).astype(np.float32)
@@ -47,6 +47,13 @@ def breast_mask(grey: Array, mpp: float) -> Array:
     whole = _largest_solid((body > 0) | (near & is_smooth & (coarse > fog + SKIN_ABOVE_FOG)))
     inner = cv2.erode(whole, _disc(2 * RIM_PX + 1), borderValue=(0,))
     return cv2.resize(inner * 255, (width, height), interpolation=cv2.INTER_LINEAR) > 127
+
+
+def _without_padding(coarse: Array) -> Array:
+    """Rows and columns of pure black were added after the scan, and are darker than its air."""
+    is_film = coarse > coarse.min()
+    film = coarse[is_film.mean(axis=1) > 0.1][:, is_film.mean(axis=0) > 0.1]
+    return film if film.size else coarse
 
 
 def _largest_solid(mask: Array) -> Array:
