@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from wsiseg.errors import UsageError
 from wsiseg.geometry import Array, Colour
 
 # Assumed where an image shows no glass at all.
@@ -52,8 +53,22 @@ REFERENCE = Stains(
 
 def optical_density(rgb: Array, glass: Colour) -> Array:
     """Natural-log density against the glass, as float32 of the same shape. Never negative."""
-    table = np.log((np.array(glass) + 1) / np.arange(1, 257)[:, None]).clip(0)
-    return cv2.LUT(rgb, table.astype(np.float32)[:, None])
+    return cv2.LUT(rgb, density_table(glass).astype(np.float32)[:, None])
+
+
+def density_table(glass: Colour) -> Array:
+    """(256, 3): the optical density of each level of each channel."""
+    return np.asarray(np.log((np.array(glass) + 1) / np.arange(1, 257)[:, None]).clip(0))
+
+
+def require_rgb(image: Array, mpp: float) -> Array:
+    """An image that a user passed to a method's plain function, laid out for compiled loops."""
+    image = np.ascontiguousarray(image)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise UsageError(f"expected (y, x, 3) uint8 RGB, not {image.shape} {image.dtype}")
+    if not 0 < mpp < 1000:
+        raise UsageError(f"{mpp} is not a pixel size in µm")
+    return image
 
 
 def estimate_stains(rgb: Array, glass: Colour = USUAL_GLASS) -> Stains:
@@ -105,9 +120,14 @@ def normalise_stains(rgb: Array, stains: Stains, target: Stains = REFERENCE) -> 
     """
     gains = np.divide(target.strongest, stains.strongest)
     restaining = target.mixing * gains @ stains.unmixing
-    # The last column multiplies the light that passes by the target's glass.
-    to_log_light = np.column_stack([-restaining, np.log(np.add(target.glass, 1))])
-    light = cv2.exp(cv2.transform(optical_density(rgb, stains.glass), to_log_light))
+    return from_density(optical_density(rgb, stains.glass), restaining, target.glass)
+
+
+def from_density(density: Array, change: Array, glass: Colour) -> Array:
+    """uint8 RGB from (y, x, 3) optical densities, which a (3, 3) matrix changes first."""
+    # The last column multiplies the light that passes by the glass.
+    to_log_light = np.column_stack([-change, np.log(np.add(glass, 1))])
+    light = cv2.exp(cv2.transform(density, to_log_light))
     return cv2.convertScaleAbs(np.maximum(light, 1, out=light), beta=-1)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
+from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, BoxUm, Colour, Grid, Region
 from wsiseg.layers import Layer
 from wsiseg.slides.frame import Frame
@@ -41,6 +42,15 @@ class Survey:
         return (
             operation(self.tissue[context.slices].view(np.uint8), square)[region.within(context)]
             > 0
+        )
+
+
+def require_fine_enough(frame: Frame, name: str, working_mpp: float, coarsest_mpp: float) -> None:
+    slide_mpp = max(frame.mpp_x, frame.mpp_y)
+    if slide_mpp > coarsest_mpp * 1.01:
+        raise SlideError(
+            f"at {slide_mpp:.4g} µm/px it is too coarse for {name}, which works at "
+            f"{working_mpp:g}; if that pixel size is wrong, give the true one with --mpp"
         )
 
 
@@ -94,6 +104,7 @@ class Method(Protocol):
         """Statistics of the whole slide, once. `read` gives RGB at the working resolution.
 
         `wsiseg.methods.sampling` picks patches of tissue and estimates the stains from them.
+        If the result has a `caveat` that is not empty, the slide's row and report repeat it.
         """
 
     def apply(self, block: Block) -> Outputs:
@@ -109,6 +120,7 @@ class Method(Protocol):
         side of their edge as one object. The engine then numbers the objects from 1 in the reading
         order of their first pixels, stores those ids, and writes `<layer>.parquet` with a row for
         each. None of that depends on the schedule, nor on the block size if this answer does not.
+        Where the frame has no scale, the table counts pixels and says so, as in `area_px2`.
         """
 
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,6 +27,12 @@ def write_whole(path: Path, content: str | bytes) -> None:
     )
     flush_to_disk(scratch)
     scratch.replace(path)
+
+
+def require_own_folder(out: Path, names: Container[str]) -> None:
+    """Before long work: `out` is new, or holds only files of the kind that will be written."""
+    if out.exists() and not (out.is_dir() and all(each.name in names for each in out.iterdir())):
+        raise UsageError(f"{out} holds something else; choose another --out")
 
 
 def remove(path: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from wsiseg.compiled import compiled, number_sets, unite
 from wsiseg.geometry import Array, Colour, Region
 from wsiseg.results.files import write_whole
-from wsiseg.stains import optical_density
+from wsiseg.stains import density_table
 
 # Columns of `sums`. All are whole numbers, so the order in which they are added does not matter.
 AREA, X, Y, XX, XY, YY, STRAIGHT_EDGES, DIAGONAL_EDGES, COLOUR = range(9)
@@ -38,8 +38,7 @@ def save_pieces(
     on_canvas = (region & canvas).within(region)
     ids[on_canvas] = values[on_canvas]
     runs, count = _runs(ids)
-    levels = np.repeat(np.arange(256, dtype=np.uint8), 3).reshape(256, 1, 3)
-    densities = np.rint(optical_density(levels, glass)[:, 0] / DENSITY_UNIT).astype(np.int64)
+    densities = np.rint(density_table(glass) / DENSITY_UNIT).astype(np.int64)
     sums, least = _measure(ids, runs, count, np.ascontiguousarray(rgb), densities, core.x, core.y)
     rims = dict(zip(SIDES, _rims(ids, runs), strict=True))
     packed = io.BytesIO()
