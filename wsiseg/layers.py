@@ -28,8 +28,6 @@ class Layer:
     step: int = 1
     # What the table of objects holds besides position, size and shape.
     columns: tuple[ColumnGroup, ...] = ("stain",)
-    # For an image whose pixel size is unknown: the table counts its pixels, as in `area_px2`.
-    in_pixels: bool = False
 
 
 @dataclass(frozen=True)

@@ -81,12 +81,12 @@ def test_a_decoder_that_crashes_or_hangs_costs_only_its_slide(tmp_path, slide, p
         if "wsiseg.batch.worker" in sys.orig_argv:
             from wsiseg.slides.slide import Slide
             sound = Slide.read_around_damage
-            def faulty(self, region, mpp, on_tile=lambda: None):
+            def faulty(self, region, *others, **options):
                 if self.path.stem == "crash" and region.x > 0:
                     os.kill(os.getpid(), signal.SIGKILL)
                 if self.path.stem == "hang":
                     time.sleep(3600)
-                return sound(self, region, mpp, on_tile)
+                return sound(self, region, *others, **options)
             Slide.read_around_damage = faulty
     """
     slides = [

@@ -36,10 +36,10 @@ WITNESS = """
     if "wsiseg.batch.worker" in sys.orig_argv:
         from wsiseg.engine import blocks
         sound = blocks.run_block
-        def run_block(job, plan, tissue, core):
+        def run_block(job, plan, tissue, core, tiles):
             with open(job.folder.parent / "begun.txt", "a") as file:
                 print(plan.method.name, core.x, core.y, file=file)
-            return sound(job, plan, tissue, core)
+            return sound(job, plan, tissue, core, tiles)
         blocks.run_block = run_block
 """
 

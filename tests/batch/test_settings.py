@@ -12,15 +12,15 @@ from wsiseg.training.config import TrainingConfig
 CONFIGS = Path(__file__).parents[2] / "configs"
 
 
-@pytest.mark.parametrize("file", sorted(CONFIGS.glob("*.yaml")), ids=lambda file: file.name)
-def test_the_examples_are_valid(file):
-    if "data" in read_yaml(file):
-        assert (
-            TrainingConfig.checked(read_yaml(file), file).mpp
-            == wsiseg.load_model(file.stem).card.mpp
-        )
-    else:
-        assert load_settings(file, {}).model
+@pytest.mark.parametrize("name", ["overnight", "slurm"])
+def test_the_examples_are_valid(name):
+    assert load_settings(CONFIGS / f"{name}.yaml", {}).model
+
+
+@pytest.mark.parametrize("name", ["colon", "demo"])
+def test_a_bundled_model_has_the_resolution_of_its_config(name):
+    config = TrainingConfig(**read_yaml(CONFIGS / f"{name}.yaml"))
+    assert config.mpp == wsiseg.load_model(name).card.mpp
 
 
 def test_options_win_and_paths_are_beside_the_file(tmp_path):

@@ -1,17 +1,21 @@
 """Objects across blocks, through a method that only hands over a picture of ids."""
 
+import json
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import tifffile
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ome_zarr_models import open_ome_zarr
 from skimage.measure import label, perimeter_crofton, regionprops_table
 
+import wsiseg
 from tests.support import assert_same_arrays, segment_here
 from wsiseg.layers import Layer
 from wsiseg.slides.tiff import TiffSource
@@ -121,10 +125,36 @@ def test_an_ellipse_over_many_blocks_has_its_true_shape_colour_and_outline(tmp_p
     open_ome_zarr(result.folder / "things.ome.zarr")
 
 
-def test_a_table_in_pixels_says_so_in_its_columns(tmp_path):
-    table = objects_of(tmp_path, np.ones((70, 90), int), 64, in_pixels=True).tables["things"]
-    assert table[["x_px", "area_px2"]].to_numpy().tolist() == [[45, 6300]]
-    assert not any("um" in column.split("_")[-1] for column in table)
+@settings(max_examples=4)
+@given(values=st.sampled_from([(0, 1), (1, 2, 3)]), sigma=st.sampled_from([0.7, 5]))
+def test_geojson_holds_each_object_once_with_its_own_pixels(tmp_path_factory, values, sigma):
+    folder = tmp_path_factory.mktemp("case")
+    result = objects_of(folder, blobs(1, (512, 24), values, sigma).repeat(2, 0)[1:], 256)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("wsiseg.reports.exports.object_tracing.TILE_WIDTH_PX", 12)
+        [file] = wsiseg.export(result.folder, "geojson", folder / "a.geojson")
+    features = json.loads(file.read_text())["features"]
+    features.sort(key=lambda feature: feature["properties"]["measurements"]["id"])
+    shapes, table = (
+        [shapely.geometry.shape(feature["geometry"]) for feature in features],
+        result.tables["things"],
+    )
+    assert shapely.is_valid(shapes).all()
+    np.testing.assert_allclose(shapely.area(shapes) * MPP**2, table.area_um2)
+    centres = shapely.get_coordinates(shapely.centroid(shapes)) * MPP
+    np.testing.assert_allclose(centres, table[["x_um", "y_um"]], rtol=1e-6)
+    areas = [feature["properties"]["measurements"]["area_um2"] for feature in features]
+    np.testing.assert_allclose(areas, table.area_um2, rtol=1e-4)
+
+
+def test_an_ome_zarr_export_keeps_the_ids(tmp_path):
+    result = objects_of(tmp_path, blobs(0, (100, 130), (0, 1, 2), 0.5), 64)
+    [store] = wsiseg.export(result.folder, "ome-zarr", tmp_path / "a.zarr")
+    ids = zarr.open_array(store / "labels" / "things" / "0")[...]
+    np.testing.assert_array_equal(ids, result.layer("things"))
+    assert ids.max() > 255
+    with pytest.raises(wsiseg.UsageError, match="export it as geojson"):
+        wsiseg.export(result.folder, "ome-tiff", tmp_path / "a.tif", layers="things")
 
 
 def test_no_objects_is_an_empty_table(tmp_path):

@@ -342,7 +342,7 @@ def test_an_export_that_fails_leaves_the_old_file_and_nothing_else(tmp_path, mon
         ("xml", {}, "geojson, ome-tiff, ome-zarr"),
         ("ome-zarr", {"ome_zarr_version": "0.3"}, "0.4, 0.5"),
         ("geojson", {"layers": ["tisue"]}, "did you mean 'tissue'"),
-        ("geojson", {"layers": ["net.probability"]}, "only layers of labels"),
+        ("geojson", {"layers": ["net.probability"]}, "only labels and objects"),
         ("ome-tiff", {"layers": ["net", "tissue"]}, "holds one layer"),
     ],
 )

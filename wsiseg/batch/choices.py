@@ -1,20 +1,29 @@
 """From names in the settings to the methods to run, each checked before any slide is read."""
 
 import shutil
+from collections.abc import Callable
 from importlib.util import find_spec
 
 from wsiseg.batch.settings import Settings
 from wsiseg.errors import UsageError
+from wsiseg.methods.base import Method
+from wsiseg.methods.glands.method import Glands
 from wsiseg.methods.network import NetworkMethod
+from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.models.folder import Model, bundled_names, load_model
 from wsiseg.records import suggestion
 from wsiseg.results.result import UNREADABLE_LAYER
 
-METHODS = [Tissue.name]
+# The methods that need no model, each made from the settings.
+MAKERS: dict[str, Callable[[Settings], Method]] = {
+    Nuclei.name: lambda settings: Nuclei.of(settings.nuclei),
+    Glands.name: lambda settings: Glands.of(settings.glands),
+}
+METHODS = [Tissue.name, *MAKERS]
 
 
-def choose_methods(settings: Settings) -> tuple[NetworkMethod, ...]:
+def choose_methods(settings: Settings) -> tuple[Method, ...]:
     """The methods that run after tissue detection, which always runs."""
     if not settings.model and not settings.method:
         raise UsageError(
@@ -31,7 +40,7 @@ def choose_methods(settings: Settings) -> tuple[NetworkMethod, ...]:
     for name in names:
         if names.count(name) > 1 or name in (*METHODS, UNREADABLE_LAYER):
             raise UsageError(f"two layers would be named '{name}'; rename the model's folder")
-    return methods
+    return *methods, *(make(settings) for name, make in MAKERS.items() if name in settings.method)
 
 
 def local_gpus() -> int:

@@ -20,6 +20,7 @@ from wsiseg.batch.settings import Settings, load_settings
 from wsiseg.batch.slide_list import SlideInput
 from wsiseg.engine.job import SlideJob
 from wsiseg.errors import UsageError, one_line
+from wsiseg.methods.base import Method
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.reports.tables import LOG_FILE
@@ -64,7 +65,8 @@ def segment(
     ]
     try:
         with ExitStack() as stack:
-            return _run(stack, out, jobs, slides, settings, methods, on_progress)
+            networks = tuple(each for each in methods if isinstance(each, NetworkMethod))
+            return _run(stack, out, jobs, slides, settings, networks, on_progress)
     except OSError as error:
         raise as_run_stopped(error) or error from None
 
@@ -73,7 +75,7 @@ def _job(
     folder: Path,
     slide: SlideInput,
     settings: Settings,
-    methods: tuple[NetworkMethod, ...],
+    methods: tuple[Method, ...],
     count: int,
 ) -> SlideJob:
     regions = slide.regions or regions_file_for(settings.regions, folder.name, count)

@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, FilePath, model_validator
 
+from wsiseg.methods.glands.classifier import bundled_classifiers
+from wsiseg.methods.glands.method import GlandSettings
+from wsiseg.methods.nuclei.method import NucleiSettings
 from wsiseg.models.card import Precision
 from wsiseg.models.folder import bundled_names
 from wsiseg.records import Strict, read_yaml
@@ -32,6 +35,8 @@ class JobQueue(Strict):
 class Settings(Measuring):
     model: Annotated[tuple[str | Path, ...], BeforeValidator(_as_list)] = ()
     method: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    nuclei: NucleiSettings = NucleiSettings()
+    glands: GlandSettings = GlandSettings()
     mpp: float | None = Field(None, ge=STATED_MPP[0], le=STATED_MPP[1])
     precision: Precision | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -71,6 +76,12 @@ def load_settings(config: Path | None, options: dict[str, Any]) -> Settings:
         values["model"] = [
             name if name in bundled_names() else beside / str(name) for name in models
         ]
+    for method, key, bundled in [
+        ("nuclei", "refiner", ["bundled"]),
+        ("glands", "classifier", bundled_classifiers()),
+    ]:
+        if isinstance(own := values.get(method), dict) and own.get(key) not in [None, *bundled]:
+            own[key] = beside / str(own[key])
     if "regions" in values:
         values["regions"] = beside / str(values["regions"])
     if isinstance(values.get("tls"), dict):

@@ -9,12 +9,13 @@ from typing import Any
 
 from wsiseg.batch.dispatch import Task
 from wsiseg.engine import journal
-from wsiseg.engine.blocks import expected_seconds, run_block
+from wsiseg.engine.blocks import expected_seconds, run_blocks
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.join import join_layers, unreadable_in
 from wsiseg.engine.objects import tasks as objects
 from wsiseg.engine.plan import Plan, pieces_name, plan_method
 from wsiseg.engine.reuse import Reuse, compare_with_earlier, describe_source, fingerprint
+from wsiseg.engine.sharing import Work, group_blocks
 from wsiseg.engine.survey import save_survey, survey_slide
 from wsiseg.errors import SlideError
 from wsiseg.geometry import BoxUm
@@ -126,22 +127,22 @@ def _run_methods(
         )
         for method in methods
     ]
-    total = sum(sum(blocks.values()) for _, blocks, _ in planned)
+    amounts = {plan.folder: blocks for plan, blocks, _ in planned}
+    total = sum(sum(blocks.values()) for blocks in amounts.values())
 
-    def record(plan: Plan, amount: int, block: journal.BlockRecord) -> None:
-        journal.append(plan.folder, block)
-        advance(amount / total)
+    def record(group: list[Work], records: list[journal.BlockRecord]) -> None:
+        for (plan, block), done in zip(group, records, strict=True):
+            journal.append(plan.folder, done)
+            advance(amounts[plan.folder][block] / total)
 
-    tasks = []
     for plan, blocks, count in planned:
         log.info(
             "%s: %s: %d of %d blocks to do", job.folder.name, plan.method.name, len(blocks), count
         )
-        tasks += [
-            Task(partial(run_block, job, plan, tissue, block), partial(record, plan, amount))
-            for block, amount in blocks.items()
-        ]
-    yield tasks
+    yield [
+        Task(partial(run_blocks, job, tissue, group), partial(record, group))
+        for group in group_blocks((plan, block) for plan, blocks, _ in planned for block in blocks)
+    ]
     plans = [plan for plan, _, _ in planned]
     yield from _join_objects(plans)
     return plans

@@ -18,7 +18,7 @@ def segment(
     out: Annotated[Path, Option(help="The output folder. The same command resumes into it.")],
     model: Annotated[list[str] | None, Option(help="A bundled model or a model folder.")] = None,
     method: Annotated[
-        list[str] | None, Option(help="A method that needs no model: tissue.")
+        list[str] | None, Option(help="A method that needs no model: tissue, nuclei or glands.")
     ] = None,
     mpp: Annotated[
         float | None,
@@ -96,6 +96,8 @@ def print_rows(rows: list[dict[str, Any]]) -> None:
         ("tissue", "tissue_mm2", "mm²"),
         ("tumour", "tumour_mm2", "mm²"),
         ("burden", "tumour_burden", "%"),
+        ("nuclei", "nuclei_count", ""),
+        ("glands", "gland_mm2", "mm²"),
         ("not assessed", "unassessed_mm2", "mm²"),
     ]
     for row in rows[:ROWS_PRINTED]:

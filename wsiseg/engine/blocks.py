@@ -10,13 +10,27 @@ from wsiseg.engine.job import SlideJob
 from wsiseg.engine.journal import BlockRecord
 from wsiseg.engine.objects.tasks import keep_pieces
 from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
+from wsiseg.engine.sharing import Work
 from wsiseg.engine.survey import load_survey
 from wsiseg.geometry import Region
 from wsiseg.methods.base import Block, Method, Survey
 from wsiseg.results.pyramid import Pyramid
+from wsiseg.slides.slide import Tiles
+
+SHARED_BYTES = 192 << 20
 
 
-def run_block(job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Region) -> BlockRecord:
+def run_blocks(job: SlideJob, tissue_layer: Pyramid | None, group: list[Work]) -> list[BlockRecord]:
+    """Blocks that read one level of the slide, and share the tiles that they decode."""
+    slide = job.slide
+    is_shared = len(group) > 1
+    tiles = slide.remembering_tiles(group[0][0].level, SHARED_BYTES) if is_shared else None
+    return [run_block(job, plan, tissue_layer, core, tiles) for plan, core in group]
+
+
+def run_block(
+    job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Region, tiles: Tiles | None
+) -> BlockRecord:
     """Without a tissue layer, the method is the one that makes it, and sees the survey's."""
     survey, grid = load_survey(job), plan.grid
     region = plan.method.reach(core, grid)
@@ -29,7 +43,7 @@ def run_block(job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Reg
     )
     if not tissue[core.within(region)].any():
         return BlockRecord(x=core.x, y=core.y)
-    rgb, unreadable = job.read(region, grid.mpp)
+    rgb, unreadable = job.read(region, grid.mpp, tiles)
     lost = [
         box
         for box in unreadable

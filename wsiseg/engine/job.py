@@ -10,7 +10,7 @@ from wsiseg.geometry import Array, BoxUm, Region
 from wsiseg.methods.base import Method, TissueMethod
 from wsiseg.results.publishing import work_folder
 from wsiseg.slides.opening import open_at
-from wsiseg.slides.slide import Slide
+from wsiseg.slides.slide import Slide, Tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +41,12 @@ class SlideJob:
     def slide(self) -> Slide:
         return _open(self)
 
-    def read(self, region: Region, mpp: float) -> tuple[Array, dict[BoxUm, str]]:
+    def read(
+        self, region: Region, mpp: float, tiles: Tiles | None = None
+    ) -> tuple[Array, dict[BoxUm, str]]:
         slide = self.slide
         with watched(self.hang_after_s) as alive:
-            return slide.read_around_damage(region, mpp, alive)
+            return slide.read_around_damage(region, mpp, alive, tiles=tiles)
 
 
 @lru_cache(maxsize=2)

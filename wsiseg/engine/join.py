@@ -78,6 +78,7 @@ def _method_run(plan: Plan, unreadable_before: list[BoxUm]) -> MethodRun:
         block_px=plan.block_px,
         blocks=len(records),
         basis=plan.basis,
+        caveat=getattr(plan.learned, "caveat", ""),
         unreadable_um=sorted({*unreadable_before, *unreadable_in(plan)}),
         blocks_to_retry=sorted(place for place, record in records.items() if record.retry),
     )

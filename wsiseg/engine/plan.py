@@ -39,8 +39,10 @@ class Plan:
     grid: Grid
     block_px: int
     learned: Any
+    # The slide's level that its pixels come from.
+    level: int
     # For the tables of objects.
-    slide_mpp: float
+    has_scale: bool
     stains: Stains | None
 
     @property
@@ -104,8 +106,9 @@ def plan_method(
         block_px = (
             earlier.block_px if earlier else job.block_px or _block_size(survey, grid, workers)
         )
+    level, has_scale = job.slide.best_level(grid.mpp), survey.frame.has_scale
     plan = Plan(
-        method, fingerprint, basis, folder, grid, block_px, learned, survey.frame.mpp, stains
+        method, fingerprint, basis, folder, grid, block_px, learned, level, has_scale, stains
     )
     blocks = tissue_blocks(survey, grid, block_px)
     if is_resumed:

@@ -2,9 +2,14 @@
 
 from wsiseg.reports.assessed import TILE_PX, model_cards
 from wsiseg.reports.burden import Burden
+from wsiseg.reports.counts import count_objects, counted_mm2, method_layers
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Figures, Summary
 from wsiseg.slides.outlines import Outlines
+
+# The layers that have columns of their own in `slides.csv`.
+NUCLEI_LAYER = "nuclei"
+GLANDS_LAYER = "glands"
 
 
 def measure(result: Result, outlines: Outlines) -> Summary:
@@ -16,7 +21,20 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         for name, card in model_cards(result).items()
     }
     rows = list(models.values()) or [Figures(tissue_mm2=tissue_mm2)]
+    searched_mm2 = tissue_mm2
+    if method_layers(result) and (unreadable_mm2 or not outlines.excluded.is_empty):
+        searched_mm2 = counted_mm2(result, TISSUE_LAYER, outlines)
+    objects = {
+        name: count_objects(result, name, outlines, searched_mm2, models)
+        for name in method_layers(result)
+        if name in result.object_layers and result.frame.has_scale
+    }
+    has_glands = GLANDS_LAYER in method_layers(result)
+    gland_mm2 = counted_mm2(result, GLANDS_LAYER, outlines) if has_glands else None
     for row in rows:
+        row.gland_mm2 = gland_mm2
+        if nuclei := objects.get(NUCLEI_LAYER):
+            row.nuclei_count, row.nuclei_per_mm2 = nuclei.count, nuclei.per_mm2
         row.unreadable_mm2 = unreadable_mm2
         if unreadable_mm2:
             row.status = "partial"
@@ -25,9 +43,11 @@ def measure(result: Result, outlines: Outlines) -> Summary:
             )
         elif not tissue_mm2:
             row.reason = "no tissue was found"
+        caveats = (run.caveat for run in result.summary.provenance.methods.values())
+        row.reason = "; ".join(filter(None, [row.reason, *caveats]))
     worst = next((row for row in rows if row.status != "done"), rows[0])
     update = dict(rows[0]) | {"status": worst.status, "reason": worst.reason, "models": models}
-    return result.summary.model_copy(update=update)
+    return result.summary.model_copy(update=update | {"objects": objects})
 
 
 def _area_mm2(result: Result, name: str) -> float:

@@ -42,8 +42,14 @@ class Painter:
         self._shows_classes = bool(self._figures and self._figures.class_mm2)
 
     def outlined(
-        self, rgb: Array, grid: Grid, region: Region, disputes: bool = False
+        self,
+        rgb: Array,
+        grid: Grid,
+        region: Region,
+        disputes: bool = False,
+        layer: str | None = None,
     ) -> tuple[Array, list[Key]]:
+        """`layer` names a layer to draw in place of the model's."""
         picture, tissue, layers = (
             rgb.copy(),
             self._tissue(grid, region),
@@ -51,13 +57,18 @@ class Painter:
         )
         keys = [Key("tissue", layers[TISSUE_LAYER].colours[1], "line")]
         _outline(picture, tissue.all, keys[0].colour, 1)
-        if self._model and self._shows_classes:
-            labels = self._sample(self._model, grid, region) * tissue.assessed(self._trusted)
-            layer = layers[self._model]
-            for label, (name, colour) in enumerate(zip(layer.classes, layer.colours, strict=True)):
-                if label:
-                    _tint(picture, labels == label, colour, FILL_OPACITY / (1 + disputes))
-                    _outline(picture, labels == label, colour, 2 if grid.mpp < 5 else 1)
+        if drawn := layer or (self._model if self._shows_classes else None):
+            labels = self._sample(drawn, grid, region) * tissue.assessed(self._trusted)
+            for name, colour in zip(
+                layers[drawn].classes[1:], layers[drawn].colours[1:], strict=True
+            ):
+                if layers[drawn].kind == "objects":
+                    _tint(picture, object_rims(labels), colour, 1)
+                    keys.append(Key(name, colour, "line"))
+                else:
+                    mask = labels == layers[drawn].classes.index(name)
+                    _tint(picture, mask, colour, FILL_OPACITY / (1 + disputes))
+                    _outline(picture, mask, colour, 2 if grid.mpp < 5 else 1)
                     keys.append(Key(name, colour))
         if disputes:
             disputed = self._sample(f"{self._model}.disagreement", grid, region) > 0
@@ -75,9 +86,17 @@ class Painter:
         probability = self._sample(f"{self._model}.probability", grid, grid.region)[tumour].sum(
             axis=0
         )
+        return self.in_heat_colours(rgb, grid, probability)
+
+    def searched(self, grid: Grid) -> Array:
+        """The tissue that counts."""
+        return self._tissue(grid, grid.region).assessed(self._trusted)
+
+    def in_heat_colours(self, rgb: Array, grid: Grid, levels: Array) -> Array:
+        """Levels from 0 to 255 on the tissue that counts, over the slide in grey."""
         picture = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         tissue = self._tissue(grid, grid.region)
-        heat = HEAT_COLOURS.take(probability, axis=0, mode="clip")
+        heat = HEAT_COLOURS.take(levels, axis=0, mode="clip")
         cv2.copyTo(heat, tissue.assessed(self._trusted).view(np.uint8), picture)
         self._left_out(picture, tissue, grid, grid.region)
         _scale_bar(picture, grid.mpp)
@@ -137,6 +156,16 @@ class Painter:
             )
         name = "tumour bed" if source == "regions" else "lesion envelope"
         return [Key(name, INK, "line")] if rings else []
+
+
+def object_rims(ids: Array) -> Array:
+    """The pixels of each object that lie beside another object or the background."""
+    rims = np.zeros(ids.shape, bool)
+    for own, marks in ((ids, rims), (ids.T, rims.T)):
+        differs = own[1:] != own[:-1]
+        marks[1:] |= differs
+        marks[:-1] |= differs
+    return np.asarray(rims & (ids > 0))
 
 
 def with_legend(picture: Array, keys: list[Key], note: str) -> Array:

@@ -10,7 +10,9 @@ import simplejpeg
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.reports.assessed import model_cards
+from wsiseg.reports.counts import method_layers
 from wsiseg.reports.html import embedded, render
+from wsiseg.reports.method_sections import method_section
 from wsiseg.reports.pictures import DISPUTED_COLOUR, HEAT_COLOURS, Painter, with_legend
 from wsiseg.results.result import OVERVIEW_FILE, Result, overview_grid
 from wsiseg.results.summary import Doubt, Lesion
@@ -33,20 +35,27 @@ def slide_pages(result: Result, outlines: Outlines) -> dict[str, bytes]:
     with ExitStack() as stack:
         slide = None
         with suppress(SlideError):
-            if any(figures.lesions or figures.doubts for figures in summary.models.values()):
+            if summary.objects or any(row.lesions or row.doubts for row in summary.models.values()):
                 slide = stack.enter_context(result.open_slide())
         models: list[str | None] = [*summary.models] or [None]
         sections = [_section(result, model, outlines, overview, grid, slide) for model in models]
-    first = sections[0]
+        methods = [
+            method_section(result, name, outlines, overview, grid, slide)
+            for name in method_layers(result)
+        ]
+    picture, keys = sections[0]["picture"], sections[0]["keys"]
+    if methods and not summary.models:
+        picture, keys = methods[0].at_a_glance()
     scale = min(1, THUMBNAIL_PX / max(grid.region.shape))
     size = [max(1, round(side * scale)) for side in grid.region.shape[::-1]]
-    thumbnail = cv2.resize(first["picture"], size, interpolation=cv2.INTER_AREA)
+    thumbnail = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
     note = "" if summary.status == "done" else f"status: {summary.status}"
-    overlay = with_legend(first["picture"], first["keys"], note)
+    overlay = with_legend(picture, keys, note)
     page = render(
         "report.html",
         summary=summary,
         sections=sections,
+        method_sections=methods,
         embedded=embedded,
         heat_scale=HEAT_COLOURS[::51].tolist(),
         disputed_colour=DISPUTED_COLOUR,

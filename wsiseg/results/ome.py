@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wsiseg.geometry import Colour
-from wsiseg.layers import Layer
+from wsiseg.layers import Layer, LayerKind
 
 
 def multiscales(name: str, level_mpps: Sequence[float], has_channels: bool) -> list[dict[str, Any]]:
@@ -34,7 +34,11 @@ def channel_display(names: Sequence[str], colours: Sequence[Colour]) -> dict[str
     }
 
 
-def label_display(names: Sequence[str], colours: Sequence[Colour]) -> dict[str, Any]:
+def label_display(
+    kind: LayerKind, names: Sequence[str], colours: Sequence[Colour]
+) -> dict[str, Any]:
+    if kind == "objects":  # Viewers give each id a colour of its own.
+        names, colours = names[:1], colours[:1]
     return {
         "colors": [
             {"label-value": value, "rgba": [*colour, 255 if value else 0]}
@@ -49,6 +53,4 @@ def layer_metadata(layer: Layer, level_mpps: Sequence[float]) -> dict[str, Any]:
     metadata = {"version": "0.5", "multiscales": multiscales(layer.name, level_mpps, has_channels)}
     if has_channels:
         return metadata | {"omero": channel_display(layer.classes, layer.colours)}
-    if layer.kind == "objects":  # Viewers give each id a colour of its own.
-        return metadata | {"image-label": label_display(layer.classes[:1], layer.colours[:1])}
-    return metadata | {"image-label": label_display(layer.classes, layer.colours)}
+    return metadata | {"image-label": label_display(layer.kind, layer.classes, layer.colours)}

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from wsiseg.errors import SlideError, UsageError
-from wsiseg.geometry import Grid
+from wsiseg.geometry import Array, Grid
 from wsiseg.records import suggestion
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.results.rows import slide_rows
@@ -87,15 +89,19 @@ class Result:
             raise UsageError(f"{self.folder / table} is missing; run `segment` again")
         return self.file(table)
 
-    def object_batches(
-        self, name: str, columns: Sequence[str] | None = None
-    ) -> Iterator["pandas.DataFrame"]:
-        """A layer's table in order of id, a part at a time, for tables too large to hold."""
+    def object_columns(self, name: str) -> list[str]:
+        import pyarrow.parquet
+
+        return list(pyarrow.parquet.read_schema(self.table_file(name)).names)
+
+    def object_batches(self, name: str, columns: Sequence[str]) -> Iterator[Array]:
+        """Numeric columns of a table as (rows, columns) arrays, a part at a time in order of id."""
         import pyarrow.parquet
 
         with pyarrow.parquet.ParquetFile(self.table_file(name)) as file:
             for group in range(file.num_row_groups):
-                yield file.read_row_group(group, columns).to_pandas()
+                rows = file.read_row_group(group, columns, use_threads=False)
+                yield np.column_stack([rows[column].to_numpy() for column in columns])
 
     @property
     def tables(self) -> Mapping[str, "pandas.DataFrame"]:

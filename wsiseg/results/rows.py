@@ -20,7 +20,10 @@ SLIDE_COLUMNS = (
     *(f"{name}_{end}" for name in RANGED for end in ("min", "max")),
     *("case", "mpp", "path", "format_version"),
 )
-SUMMED = ("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count")
+SUMMED = (
+    *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
+    *("nuclei_count", "gland_mm2"),
+)
 CASE_COLUMNS = (
     *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED),
     *("tumour_burden", "tumour_share", "longest_diameter_mm", "format_version"),

@@ -63,6 +63,9 @@ class Row(BaseModel):
     unfamiliar_mm2: float | None = None
     unreadable_mm2: float | None = None
     excluded_mm2: float | None = None
+    nuclei_count: int | None = None
+    nuclei_per_mm2: float | None = None
+    gland_mm2: float | None = None
     whole_tumour_from: Literal["envelope", "model", "regions"] | None = None
     domain_check: Literal["passed", "failed", "overridden", "not checked"] | None = None
 
@@ -72,6 +75,16 @@ class Figures(Row):
     ranges: dict[str, tuple[float, float]] = {}
     lesions: list[Lesion] = []
     doubts: list[Doubt] = []
+
+
+class ObjectCounts(BaseModel):
+    """The objects of one layer, each counted where its centre lies."""
+
+    count: int
+    per_mm2: float | None = None
+    mean_area_um2: float | None = None
+    # By model and then by class, with `not assessed` for the tissue that the model's figures omit.
+    per_class: dict[str, dict[str, int]] = {}
 
 
 class StoredLayer(BaseModel):
@@ -99,6 +112,8 @@ class MethodRun(BaseModel):
     # The fingerprint together with what could be read of the slide before this method ran.
     basis: str
     unreadable_um: list[BoxUm] = []
+    # Why the method may be wrong on this slide.
+    caveat: str = ""
     blocks_to_retry: list[tuple[int, int]] = []
 
 
@@ -124,6 +139,7 @@ class Summary(Figures):
     slide: str
     case: str | None = None
     models: dict[str, Figures] = {}
+    objects: dict[str, ObjectCounts] = {}
     layers: dict[str, StoredLayer] = {}
     provenance: Provenance = Provenance()
 

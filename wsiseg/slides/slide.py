@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +23,8 @@ LEVEL_TOLERANCE = 1.02
 # Stored pixels held at once. OpenCV's remap takes fewer than 32,767 a side.
 PIECE_PX = 4_000_000
 PIECE_SIDE_PX = 16_384
+# From a level and a tile's place on it to its pixels.
+Tiles = Callable[[int, Region], Array | None]
 
 
 @dataclass
@@ -35,6 +37,7 @@ class _Read:
     tiles: dict[Region, Array | None]
     unreadable: dict[Region, str]
     is_grey: bool
+    decode: Tiles
 
 
 def _blank(region: Region, is_grey: bool) -> Array:
@@ -103,22 +106,31 @@ class Slide:
         mpp: float,
         on_tile: Callable[[], None] = lambda: None,
         is_grey: bool = False,
+        tiles: Tiles | None = None,
     ) -> tuple[Array, dict[BoxUm, str]]:
         """As `read`, with unreadable tiles left white and listed with their errors."""
         rgb = _blank(region, is_grey)
         inside = region & self.grid(mpp).region
         if not inside.area:
             return rgb, {}
-        level = self._best_level(mpp)
+        level = self.best_level(mpp)
         x, y = self._axes(level, mpp)
         needed = self._as_stored(level, self._clamp(level, Resampling(inside, x, y).stored))
-        read = _Read(level, needed, on_tile, {}, {}, is_grey)
+        decode = self._source.grey_tile if is_grey else tiles or self._source.tile
+        read = _Read(level, needed, on_tile, {}, {}, is_grey, decode)
         for piece in self._pieces(inside, level, x, y):
             resampling = Resampling(piece, x, y)
             pixels = resampling.apply(self._read_upright(resampling.stored, read))
             transform = None if is_grey else self._colour_transform
             rgb[piece.within(region)] = to_srgb(pixels, transform) if transform else pixels
         return rgb, {self._box_um(read.level, tile): why for tile, why in read.unreadable.items()}
+
+    def remembering_tiles(self, level: int, most_bytes: int) -> Tiles:
+        """For `read_around_damage`, so that reads which overlap decode each tile once."""
+        stored = self.header.levels[level]
+        return lru_cache(most_bytes // (3 * stored.tile_width * stored.tile_height))(
+            self._source.tile
+        )
 
     def _pieces(self, region: Region, level: int, x: Axis, y: Axis) -> list[Region]:
         """Pieces as long as may be along the stored rows, in an order that decodes little twice."""
@@ -139,7 +151,7 @@ class Slide:
         full, size = self._sizes[0], self._sizes[level]
         return whole_factor(full, size) or full[axis] / size[axis]
 
-    def _best_level(self, mpp: float) -> int:
+    def best_level(self, mpp: float) -> int:
         fine_enough = [
             level
             for level in range(len(self._sizes))
@@ -211,7 +223,7 @@ class Slide:
         read.on_tile()
         inside = tile & Region(0, 0, level.width, level.height)
         try:
-            rgb = (self._source.grey_tile if read.is_grey else self._source.tile)(read.level, tile)
+            rgb = read.decode(read.level, tile)
             if rgb is None:
                 return None
             if rgb.shape[0] < inside.height or rgb.shape[1] < inside.width:

@@ -50,5 +50,4 @@ def finish_table(plan: Plan, layer: Layer) -> None:
 
 
 def _unit(plan: Plan, layer: Layer) -> Unit:
-    mpp = plan.grid.mpp * layer.step
-    return Unit("px", mpp / plan.slide_mpp) if layer.in_pixels else Unit("um", mpp)
+    return Unit("um" if plan.has_scale else "px", plan.grid.mpp * layer.step)

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from wsiseg.errors import UsageError
+from wsiseg.reports.counts import method_layers
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Summary
+
+OBJECT_FORMATS = ("geojson", "ome-zarr")
 
 
 def untrusted_model(summary: Summary, layer: str) -> str | None:
@@ -34,13 +37,21 @@ def choose_layers(result: Result, format: str, asked: Sequence[str] | None) -> l
         raise UsageError(f"an OME-TIFF holds one layer, not {len(names)}; export them one by one")
     for name in names:
         result.pyramid(name)  # Says so if there is no such layer.
-        if (kind := result.summary.layers[name].kind) != "labels":
-            raise UsageError(f"'{name}' holds {kind}; only layers of labels can be exported")
+        kind = result.summary.layers[name].kind
+        if kind == "probabilities":
+            raise UsageError(f"'{name}' holds {kind}; only labels and objects can be exported")
+        if kind == "objects" and format not in OBJECT_FORMATS:
+            raise UsageError(f"'{name}' holds {kind}; export it as {' or '.join(OBJECT_FORMATS)}")
     return names
 
 
 def _default_layers(result: Result, format: str) -> list[str]:
-    answers = list(result.summary.models) or [TISSUE_LAYER]
+    others = [
+        name
+        for name in method_layers(result)
+        if format in OBJECT_FORMATS or name not in result.object_layers
+    ]
+    answers = [*result.summary.models, *others] or [TISSUE_LAYER]
     if format == "ome-tiff":
         return answers[:1]
     has_tissue = format == "ome-zarr" and TISSUE_LAYER in result.summary.layers

@@ -48,10 +48,10 @@ def write_ome_zarr(result: Result, layers: Sequence[str], path: Path, version: s
     _create_group(path / "labels", version, {"labels": list(layers)})
     for name in layers:
         layer = result.summary.layers[name]
-        display = label_display(layer.classes, layer.colours) | {"source": {"image": "../../"}}
-        arrays = _create_image(
-            path / "labels" / name, name, grids, version, {"image-label": display}
-        )
+        display = label_display(layer.kind, layer.classes, layer.colours)
+        metadata = {"image-label": display | {"source": {"image": "../../"}}}
+        dtype = result.pyramid(name).array().dtype.name
+        arrays = _create_image(path / "labels" / name, name, grids, version, metadata, dtype)
         _fill(arrays, grids, partial(result.pyramid(name).sample, grid))
 
 
@@ -63,7 +63,12 @@ def _create_group(path: Path, version: str, metadata: dict[str, Any]) -> None:
 
 
 def _create_image(
-    path: Path, name: str, grids: list[Grid], version: str, display: dict[str, Any]
+    path: Path,
+    name: str,
+    grids: list[Grid],
+    version: str,
+    display: dict[str, Any],
+    dtype: str = "uint8",
 ) -> list["zarr.Array[Any]"]:
     channels = (3,) if "omero" in display else ()
     [multiscale] = multiscales(name, [grid.mpp for grid in grids], bool(channels))
@@ -75,7 +80,7 @@ def _create_image(
         zarr.create_array(
             path / str(level),
             shape=(*channels, *grid.region.shape),
-            dtype="uint8",
+            dtype=dtype,
             chunks=(*[1] * len(channels), CHUNK_PX, CHUNK_PX),
             fill_value=0,
             # Looking for empty chunks pays only in labels.

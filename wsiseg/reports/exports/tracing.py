@@ -20,6 +20,8 @@ Shape = list[Array]
 # -1 where it leaves up or down, going round with the shape on its right.
 X, Y, SHAPE, TURN = range(4)
 BATCH_CORNERS = 200_000
+# A shape is held until it is whole, so only a limit on corners bounds the memory.
+MAX_CORNERS_HELD = 12_000_000
 
 
 class Tracer:
@@ -71,7 +73,7 @@ class Tracer:
         for piece, own in zip(found, np.split(unfinished, starts, axis=1)[1:], strict=True):
             self._open[int(numbers[piece])] = [own.copy()]
         self.corners_held += unfinished.shape[1]
-        yield from _shapes(corners[:, ~is_open])
+        yield from link_corners(corners[:, ~is_open])
 
     def _root(self, number: int) -> int:
         joined_to = self._joined_to
@@ -89,7 +91,7 @@ class Tracer:
         finished = [self._open.pop(number) for number in sorted(self._open.keys() - going_on)]
         for corners in _batches(finished):
             self.corners_held -= corners.shape[1]
-            yield from _shapes(corners)
+            yield from link_corners(corners)
 
 
 def _pieces(window: Array) -> tuple[int, Array]:
@@ -126,8 +128,8 @@ def _batches(shapes: Iterable[list[Array]]) -> Iterator[Array]:
         yield np.concatenate(batch, axis=1)
 
 
-def _shapes(corners: Array) -> Iterator[Shape]:
-    """Link the corners of whole shapes."""
+def link_corners(corners: Array) -> Iterator[Shape]:
+    """The whole shapes that have these corners, in the order of their numbers."""
     if not corners.size:
         return
     corners = corners[:, np.lexsort(corners[[X, Y, SHAPE]])]

@@ -9,7 +9,9 @@ from PIL import Image
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region
+from wsiseg.reports.counts import method_layers
 from wsiseg.reports.exports.choice import caveat_layers, untrusted_model
+from wsiseg.reports.pictures import object_rims
 from wsiseg.results.pyramid import level_grids
 from wsiseg.results.result import OVERVIEW_FILE, TISSUE_LAYER, Result
 from wsiseg.results.summary import StoredLayer
@@ -17,6 +19,7 @@ from wsiseg.slides.slide import WHITE, Slide
 
 TILE_PX = 512
 JPEG_QUALITY = 88
+OBJECT_FILL = 80
 
 
 class NoSuchThing(Exception):
@@ -49,7 +52,8 @@ class Scene:
     def describe(self) -> dict[str, Any]:
         summary = self._summary
         untrusted = {name: untrusted_model(summary, name) for name in summary.layers}
-        shown = [*(summary.models or [TISSUE_LAYER]), *caveat_layers(self._result)]
+        answers = [*summary.models, *method_layers(self._result)] or [TISSUE_LAYER]
+        shown = [*answers, *caveat_layers(self._result)]
         notes = [
             f"This tissue is out of domain for '{model}': its labels are not an assessment, "
             "so its layers start switched off."
@@ -143,6 +147,9 @@ def _paint(stored: Array, layer: StoredLayer) -> Image.Image:
         rgba = palette[1:][stored[1:].argmax(axis=0)]
         rgba[..., 3] = stored[1:].max(axis=0)
         return Image.fromarray(rgba)
-    picture = Image.fromarray((stored > 0).view(np.uint8) if layer.kind == "objects" else stored)
+    if layer.kind == "objects":  # Filled faintly, with solid rims that part those which touch.
+        palette = np.array([palette[0], (*layer.colours[1], OBJECT_FILL), palette[1]], np.uint8)
+        stored = np.add(stored > 0, object_rims(stored), dtype=np.uint8)
+    picture = Image.fromarray(stored)
     picture.putpalette(palette.tobytes(), "RGBA")
     return picture
