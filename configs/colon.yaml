@@ -2,16 +2,18 @@
 data:
   kind: glas
   folder: ../../shared/data/glas  # relative to this file
-  # The five patients with the fewest images, and one more of each grade: 14 of 85 images.
-  held_out_patients: [5, 6, 8, 13, 14, 15, 16]
-mpp: 1.24
+  # The five patients with the fewest images: 6 of 85 images.
+  held_out_patients: [8, 13, 14, 15, 16]
+mpp: 1.55
 architecture:
-  encoder: resnet18.a1_in1k
+  encoder: resnet18.tv_in1k
   decoder_channels: [128, 64, 32]
   members: [skm, scse]
+  boundaries: true
 patch_px: 256
 batch_size: 6
-steps: 1500
+steps: 4500
+checkpoint_every: 250
 learning_rate: 0.001
 valid_for: >-
   H&E sections of human colon: normal mucosa, adenoma and adenocarcinoma, scanned at 20x or finer.

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wsiseg.geometry import Region
-from wsiseg.methods.instances import MARGIN_PX, rims, separate
+from wsiseg.methods.instances import MARGIN_PX, contacts, separate
 
 
 def test_touching_objects_come_apart_and_keep_their_area():
     truth = np.zeros((120, 200), np.int32)
     truth[20:100, 20:90], truth[20:100, 90:170] = 1, 2
-    found = separate(truth > 0, rims(truth).astype(np.float32))
+    found = separate(truth > 0, contacts(truth).astype(np.float32))
     assert len(np.unique(found)) == 3
     assert ((found == found[60, 50]) == (truth == 1)).mean() > 0.995
     assert ((found == found[60, 130]) == (truth == 2)).mean() > 0.995

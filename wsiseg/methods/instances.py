@@ -10,27 +10,33 @@ import numpy as np
 from wsiseg.geometry import Array
 
 MARGIN_PX = 64
-# A network learns this rim inside each object as its boundary.
-RIM_PX = 3
-LEAST_BOUNDARY = 0.5
-GROWTH_PX = 8
+# A network learns as boundary whatever lies this near to two objects.
+CONTACT_PX = 7
+LEAST_BOUNDARY = 0.3
+# Shrinking breaks thin bridges. Growing gives back that and the boundary.
+SHRINK_PX = 3
+GROWTH_PX = 15
 LEAST_CORE_PX = 100
 # Specks and holes are small in both directions, which a block can see within its margin.
-SMALL_SIDE_PX = 26
+SMALL_SIDE_PX = 22
 
 
-def rims(objects: Array) -> Array:
-    """The pixels of each object that lie near another object or the background."""
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * RIM_PX + 1,) * 2)
-    varies = cv2.morphologyEx(objects.astype(np.float32), cv2.MORPH_GRADIENT, disc) > 0
-    return np.asarray(varies & (objects > 0))
+def contacts(objects: Array) -> Array:
+    """Where objects nearly touch. A lone object has no boundary, so a small one is not lost."""
+    ids = objects.astype(np.float32)
+    lowest = cv2.erode(np.where(objects > 0, ids, np.float32(np.inf)), _disc(CONTACT_PX))
+    return np.asarray(cv2.dilate(ids, _disc(CONTACT_PX)) > lowest)
+
+
+def _disc(radius_px: int) -> Array:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)
 
 
 def separate(foreground: Array, boundary: Array) -> Array:
     """int32 ids for a mask, given the probability that each pixel is on a boundary."""
+    inner = cv2.erode((foreground & (boundary < LEAST_BOUNDARY)).view(np.uint8), _disc(SHRINK_PX))
     # The frame keeps background at the edge from passing for a hole, and every neighbour in range.
-    foreground = np.pad(foreground, 1)
-    cores = foreground & np.pad(boundary < LEAST_BOUNDARY, 1)
+    foreground, cores = np.pad(foreground, 1), np.pad(inner.view(bool), 1)
     _, parts, sizes, _ = cv2.connectedComponentsWithStats((~cores).view(np.uint8), connectivity=8)
     is_hole = _is_small(sizes, SMALL_SIDE_PX**2)
     is_hole[parts[0, 0]] = False

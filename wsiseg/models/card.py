@@ -33,7 +33,7 @@ class Architecture(Strict):
     # One width per encoder stage from the deepest to stride 4; fewer widths truncate the encoder.
     decoder_channels: tuple[int, ...] = Field((128, 64, 32), min_length=1, max_length=4)
     members: tuple[Attention, ...] = Field(("skm", "scse"), min_length=1, max_length=7)
-    # One more output, the edges of objects, by which touching objects are told apart.
+    # One more output, the boundaries between objects, by which touching ones are told apart.
     boundaries: bool = False
 
 
