@@ -71,8 +71,8 @@ def speed(folder):
         rgb = slide.read(slide.grid(method.card.mpp).region, method.card.mpp)
     window = rgb[:1216, :1216].copy()
     gland_probability(window, method.card.mpp)  # Loads the compiled code.
-    own = cpu_seconds(lambda: Superpixels(window, None).labels)
-    usual = cpu_seconds(lambda: felzenszwalb(window, scale=100, sigma=1, min_size=60))
+    _, own = cpu_seconds(lambda: Superpixels(window, None).labels)
+    _, usual = cpu_seconds(lambda: felzenszwalb(window, scale=100, sigma=1, min_size=60))
     rates = [window[..., 0].size / seconds / 1e6 for seconds in (own, usual)]
     print(f"merging {rates[0]:.1f} Mpx/s, Felzenszwalb {rates[1]:.2f} Mpx/s: {usual / own:.1f}x")
     started = time.process_time()

@@ -52,7 +52,7 @@ def mosaic(images, side_px):
 
 def speed(images, folder, side_px):
     slide = mosaic(images, side_px).write(folder / "large.svs")
-    baseline = cpu_seconds(lambda: [baseline_nuclei(image.rgb) for image in images])
+    _, baseline = cpu_seconds(lambda: [baseline_nuclei(image.rgb) for image in images])
     baseline_rate = len(images) * (MONUSEG_MPP**2) / baseline
     print(f"scikit-image, in memory: {baseline_rate:.2f} mm²/s")
     for name, method in [("wsiseg", Nuclei()), ("wsiseg, refined", Nuclei(load_refiner()))]:

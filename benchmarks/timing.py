@@ -38,9 +38,3 @@ def cpu_seconds(function, *arguments):
     """What a call returns, and this process's CPU time for it."""
     started = time.process_time()
     return function(*arguments), time.process_time() - started
-
-
-def cpu_seconds(call):
-    started = time.process_time()
-    call()
-    return time.process_time() - started
