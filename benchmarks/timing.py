@@ -1,29 +1,45 @@
 """Times a whole command, and follows the memory of all its processes together."""
 
-import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from tempfile import TemporaryFile
+from threading import Event
 
 import psutil
 
 GIB = 2**30
+WSISEG = [sys.executable, "-m", "wsiseg"]
 
 
 def run_wsiseg(*arguments):
+    return run_timed([*WSISEG, *arguments])
+
+
+def run_timed(command):
     """Seconds, and the peak of summed resident memory in GiB. Shared pages count each time."""
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "wsiseg", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    while process.poll() is None:
+    started = time.perf_counter()
+    with TemporaryFile() as said:
+        process = psutil.Popen(list(map(str, command)), stdout=said, stderr=said)
+        ended = Event()
+        watcher = ThreadPoolExecutor(1).submit(_peak_bytes, process, ended)
+        process.wait()
+        seconds = time.perf_counter() - started
+        ended.set()
+        if process.returncode:
+            said.seek(0)
+            raise SystemExit(f"{command} failed: {said.read().decode()[-2000:]}")
+    return seconds, watcher.result() / GIB
+
+
+def _peak_bytes(process, ended):
+    peak = 0
+    while not ended.wait(0.2):
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(each.memory_info().rss for each in family))
-        time.sleep(0.1)
-    if process.returncode:
-        raise SystemExit(f"wsiseg ended with status {process.returncode}")
-    return time.perf_counter() - started, peak / GIB
+    return peak
 
 
 def seconds_each(call, count):

@@ -69,7 +69,7 @@ def fit_member(
     device = "cuda" if torch.cuda.is_available() else "cpu"
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    half = _half_precision(device)
+    half = half_precision(device)
     scaler = torch.amp.GradScaler(device, enabled=half == torch.float16)
     state: dict[str, Any] = {"recipe": data.recipe, "step": 0, "best_score": -1.0, "history": []}
     if checkpoint.exists():
@@ -133,7 +133,7 @@ def _load(batches: _Batches, steps: range, device: str) -> Iterable[Batch]:
     )
 
 
-def _half_precision(device: str) -> torch.dtype | None:
+def half_precision(device: str) -> torch.dtype | None:
     """A processor that has to emulate bfloat16 is many times slower with it than without."""
     if device == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
