@@ -55,8 +55,10 @@ def _sum_of_leaves(
 ) -> Array:
     sums = np.zeros(len(rows))
     for index, row in enumerate(rows):
-        for node in roots:
+        for root in roots:
+            # Unsigned, so that no step checks for an index from the end.
+            node = np.uint64(root)
             while features[node] >= 0:
-                node = children[node, int(row[features[node]] > values[node])]
+                node = np.uint64(children[node, int(row[np.uint64(features[node])] > values[node])])
             sums[index] += values[node]
     return sums

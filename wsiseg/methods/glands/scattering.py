@@ -69,18 +69,22 @@ def log_covariances(coefficients: Array, superpixels: Array, count: int) -> Arra
     return np.asarray(logs[:, rows, columns] * np.where(rows == columns, 1, math.sqrt(2)))
 
 
-@compiled
 def _sums_of_products(values: Array, superpixels: Array, count: int) -> tuple[Array, Array, Array]:
-    sizes, sums = np.zeros(count), np.zeros((count, CHANNELS))
-    products, pixel = np.zeros((count, CHANNELS, CHANNELS)), np.empty(CHANNELS)
-    for y in range(superpixels.shape[0]):
-        for x in range(superpixels.shape[1]):
-            own = superpixels[y, x]
-            sizes[own] += 1
-            for one in range(CHANNELS):
-                pixel[one] = values[y, x, one]
-            for one in range(CHANNELS):
-                sums[own, one] += pixel[one]
-                for other in range(CHANNELS):
-                    products[own, one, other] += pixel[one] * pixel[other]
-    return sizes, sums, products
+    sizes = np.bincount(superpixels.ravel(), minlength=count)
+    # A channel of ones makes one matrix product give the plain sums too.
+    grouped = _grouped(values.reshape(-1, CHANNELS), superpixels.ravel(), sizes.cumsum() - sizes)
+    products = np.empty((count, CHANNELS + 1, CHANNELS + 1))
+    for product, pixels in zip(products, np.split(grouped, sizes.cumsum()[:-1]), strict=True):
+        np.dot(pixels.T, pixels, out=product)
+    return sizes, products[:, -1, :-1], products[:, :-1, :-1]
+
+
+@compiled
+def _grouped(values: Array, superpixels: Array, starts: Array) -> Array:
+    grouped = np.empty((len(values), CHANNELS + 1))
+    for pixel, own in enumerate(superpixels):
+        for channel in range(CHANNELS):
+            grouped[starts[own], channel] = values[pixel, channel]
+        grouped[starts[own], CHANNELS] = 1
+        starts[own] += 1
+    return grouped
