@@ -155,6 +155,17 @@ def test_real_nuclei_score_well_above_the_usual_recipe(monuseg):
     assert aji(own) > max(0.53, aji(baseline_nuclei) + 0.04)
 
 
+def test_real_tissue_from_between_the_nuclei_has_almost_none(monuseg):
+    side, patches = 48, []
+    for image in monuseg:
+        near = cv2.dilate(image.labels, np.ones((13, 13))) | (image.rgb[..., 0] < 110)
+        places = wsiseg.Region(0, 0, 960, 960).split(side)
+        patches += [image.rgb[place.slices] for place in places if not near[place.slices].any()]
+    quilt = np.vstack([np.hstack(patches[n : n + 10]) for n in range(0, 100, 10)])
+    halved = cv2.resize(quilt, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    assert find_nuclei(halved, 0.5).max() <= 2  # So much tissue would usually hold a hundred.
+
+
 def test_real_tissue_in_small_blocks_equals_it_whole(tmp_path, monuseg):
     rgb = np.hstack([each.rgb for each in monuseg[:2]])
     whole, tiled = (

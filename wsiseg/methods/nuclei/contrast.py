@@ -17,14 +17,15 @@ GAMMA = 0.85
 TABLE_STEPS = 512
 SMOOTHING_UM = 0.4
 SURROUNDINGS_UM = 17
-# Otsu's method splits any image in two. These floors, in amounts of haematoxylin, keep it from
-# splitting tissue that has no nuclei.
-LEAST_THRESHOLD = 0.3
-LEAST_CONTRAST = 0.35
+# Otsu's method splits any image in two, also tissue without nuclei, but then with little contrast.
+# Over this range of contrast its levels give way to those of a usual slide. All are in amounts.
+DOUBTFUL_CONTRAST = (0.33, 0.45)
+USUAL_THRESHOLD, USUAL_CONTRAST, USUAL_SHARE = 0.75, 1.0, 0.7
+FAINT = "the haematoxylin is faint or sparse, so nuclei may be missed"
 # Of all stain in a nucleus, this share or more is haematoxylin. Blood and collagen have less. On a
 # faded slide so do the nuclei, and the limit falls with their share, but only so far.
 LEAST_SHARE, LEAST_FADED_SHARE = 0.42, 0.17
-OF_USUAL_SHARE = 0.65
+OF_OWN_SHARE = 0.65
 FADED_SHARE = 0.4
 
 
@@ -37,15 +38,11 @@ class Levels:
     contrast: float
     # Haematoxylin's share of all stain above the threshold.
     share: float
+    caveat: str = ""
 
     @property
     def least_share(self) -> float:
-        return min(max(OF_USUAL_SHARE * self.share, LEAST_FADED_SHARE), LEAST_SHARE)
-
-    @property
-    def caveat(self) -> str:
-        is_faint = self.share < FADED_SHARE
-        return "the haematoxylin is faint, so nuclei may be missed or mistaken" if is_faint else ""
+        return min(max(OF_OWN_SHARE * self.share, LEAST_FADED_SHARE), LEAST_SHARE)
 
 
 def learn_levels(patches: Sequence[Array], mpp: float, glass: Colour) -> Levels:
@@ -57,18 +54,18 @@ def learn_levels(patches: Sequence[Array], mpp: float, glass: Colour) -> Levels:
     stains = replace(estimate_stains(pixels, glass), eosin=REFERENCE.eosin)
     images = (haematoxylin_image(patch, stains, mpp) for patch in patches)
     levels = np.concatenate([np.zeros(0, np.uint8), *map(getitem, images, unmarked)])
-    least = LEAST_THRESHOLD * GREY_PER_AMOUNT, LEAST_CONTRAST * GREY_PER_AMOUNT
-    if not len(levels):
-        return Levels(stains, *least, share=1)
+    usual = np.array([USUAL_THRESHOLD * GREY_PER_AMOUNT, USUAL_CONTRAST * GREY_PER_AMOUNT, USUAL_SHARE])
+    if not len(levels) or levels.min() == levels.max():
+        return Levels(stains, *usual.tolist())
     threshold = cv2.threshold(levels[None], 0, 255, cv2.THRESH_OTSU)[0] + 0.5
-    threshold = max(threshold, least[0])
     above = levels > threshold
-    if above.all() or not above.any():
-        return Levels(stains, threshold, least[1], share=float(above.any()))
-    contrast = float(levels[above].mean() - levels[~above].mean())
+    contrast = levels[above].mean() - levels[~above].mean()
     density = optical_density(pixels[above][:, None], glass).mean(axis=(0, 1), dtype=float)
-    share = float(haematoxylin_share(density, stains))
-    return Levels(stains, threshold, max(contrast, least[1]), share)
+    own = np.array([threshold, contrast, haematoxylin_share(density, stains)])
+    trust = np.interp(contrast / GREY_PER_AMOUNT, DOUBTFUL_CONTRAST, (0, 1))
+    threshold, contrast, share = (trust * own + (1 - trust) * usual).tolist()
+    is_faint = trust < 1 or share < FADED_SHARE
+    return Levels(stains, threshold, contrast, share, FAINT if is_faint else "")
 
 
 def haematoxylin_share(density: Array, stains: Stains) -> Array:
