@@ -1,10 +1,13 @@
 import doctest
+import io
 import json
+from contextlib import closing
 
 import cv2
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 import wsiseg
 from benchmarks.nuclei_baseline import baseline_nuclei
@@ -15,6 +18,7 @@ from wsiseg.methods.nuclei import segmentation
 from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.nuclei.refiner import load_refiner
 from wsiseg.methods.nuclei.segmentation import find_nuclei
+from wsiseg.reports.viewer.scene import Scene
 from wsiseg.slides.tiff import TiffSource
 
 GLASS, STROMA, NUCLEUS = (243, 243, 243), (228, 150, 190), (85, 55, 135)
@@ -82,6 +86,16 @@ def test_a_blank_slide_has_no_nuclei(tmp_path):
     result = nuclei_on(tmp_path, np.full((600, 600, 3), GLASS, np.uint8), 0.5)
     assert (result.summary.nuclei_count, result.summary.reason) == (0, "no tissue was found")
     assert result.tables["nuclei"].empty
+
+
+def test_the_viewer_shows_nuclei_with_rims_that_part_them(tmp_path):
+    rgb, truth = drawn(0.5)
+    result = nuclei_on(tmp_path, rgb, 0.5)
+    with closing(Scene(result)) as scene:
+        assert [layer["shown"] for layer in scene.describe()["layers"]] == [False, True]
+        tile = np.array(Image.open(io.BytesIO(scene.layer_tile(1, 0, 0, 0))))
+    insides, _ = cv2.connectedComponents((tile[:504, :504] == 1).view(np.uint8), connectivity=4)
+    assert insides - 1 == pytest.approx(len(np.unique(truth[:504, :504])) - 1, rel=0.02)
 
 
 def test_a_faded_slide_says_so(tmp_path):

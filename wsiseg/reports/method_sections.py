@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
@@ -51,7 +52,8 @@ def method_section(
         heat_map = painter.in_heat_colours(overview, grid, (density * (255 / top)).astype(int))
         close_up = None
         if slide and not shows_layer and density.any():
-            row, column = np.unravel_index(density.argmax(), density.shape)
+            filled = cv2.blur(density, (max(1, round(CLOSE_UP_PX * layer.mpp / grid.mpp)),) * 2)
+            row, column = np.unravel_index(filled.argmax(), density.shape)
             close_up = _close_up(painter, slide, name, layer.mpp, column * grid.mpp, row * grid.mpp)
         return MethodSection(name, picture, keys, heat_map, "Per mm²", top, close_up, shows_layer)
     if f"{name}.probability" in result.summary.layers:

@@ -36,7 +36,7 @@ class Nuclei:
     refiner: Refiner | None = None
     name = "nuclei"
     needs_h_and_e = True
-    layers = (Layer("nuclei", "objects", ("background", "nucleus"), ((0, 0, 0), (0, 230, 160))),)
+    layers = (Layer("nuclei", "objects", ("background", "nucleus"), ((0, 0, 0), (60, 255, 60))),)
 
     @classmethod
     def of(cls, settings: NucleiSettings) -> Self:
