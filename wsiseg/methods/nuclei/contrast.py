@@ -54,7 +54,9 @@ def learn_levels(patches: Sequence[Array], mpp: float, glass: Colour) -> Levels:
     stains = replace(estimate_stains(pixels, glass), eosin=REFERENCE.eosin)
     images = (haematoxylin_image(patch, stains, mpp) for patch in patches)
     levels = np.concatenate([np.zeros(0, np.uint8), *map(getitem, images, unmarked)])
-    usual = np.array([USUAL_THRESHOLD * GREY_PER_AMOUNT, USUAL_CONTRAST * GREY_PER_AMOUNT, USUAL_SHARE])
+    usual = np.array(
+        [USUAL_THRESHOLD * GREY_PER_AMOUNT, USUAL_CONTRAST * GREY_PER_AMOUNT, USUAL_SHARE]
+    )
     if not len(levels) or levels.min() == levels.max():
         return Levels(stains, *usual.tolist())
     threshold = cv2.threshold(levels[None], 0, 255, cv2.THRESH_OTSU)[0] + 0.5
