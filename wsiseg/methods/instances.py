@@ -16,7 +16,7 @@ LEAST_BOUNDARY = 0.3
 # Shrinking breaks thin bridges. Growing gives back that and the boundary.
 SHRINK_PX = 3
 GROWTH_PX = 15
-LEAST_CORE_PX = 100
+LEAST_CORE_PX = 80
 # Specks and holes are small in both directions, which a block can see within its margin.
 SMALL_SIDE_PX = 22
 
@@ -35,28 +35,29 @@ def _disc(radius_px: int) -> Array:
 def separate(foreground: Array, boundary: Array) -> Array:
     """int32 ids for a mask, given the probability that each pixel is on a boundary."""
     inner = cv2.erode((foreground & (boundary < LEAST_BOUNDARY)).view(np.uint8), _disc(SHRINK_PX))
-    # The frame keeps background at the edge from passing for a hole, and every neighbour in range.
-    foreground, cores = np.pad(foreground, 1), np.pad(inner.view(bool), 1)
-    _, parts, sizes, _ = cv2.connectedComponentsWithStats((~cores).view(np.uint8), connectivity=8)
-    is_hole = _is_small(sizes, SMALL_SIDE_PX**2)
-    is_hole[parts[0, 0]] = False
-    cores |= is_hole[np.asarray(parts, np.int32)]
-    _, ids, sizes, _ = cv2.connectedComponentsWithStats(cores.view(np.uint8), connectivity=4)
-    ids[_is_small(sizes, LEAST_CORE_PX)[np.asarray(ids, np.int32)]] = 0
-    _grow(ids, foreground)
-    return np.asarray(ids[1:-1, 1:-1])
+    # The frame keeps every neighbour in range.
+    foreground, cores = np.pad(foreground, 1), np.pad(inner, 1)
+    _tidy(cores)
+    ids = np.asarray(cv2.connectedComponents(cores)[1], np.int32)
+    _grow(ids, np.flatnonzero(foreground > cores.view(bool)))
+    return ids[1:-1, 1:-1]
 
 
-def _is_small(sizes: Array, least_px: int) -> Array:
-    widths, heights, areas = sizes[:, 2:].T
-    is_small: Array = (areas < least_px) & (np.maximum(widths, heights) <= SMALL_SIDE_PX)
-    is_small[0] = False
-    return is_small
+def _tidy(cores: Array) -> None:
+    """Removes specks and closes small holes."""
+    outlines = cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    small = [each for each in outlines if max(cv2.boundingRect(each)[2:]) <= SMALL_SIDE_PX]
+    # A hole's outline runs the other way round, so its area has the other sign.
+    areas = [cv2.contourArea(each, oriented=True) for each in small]
+    # What encloses comes last, and so decides.
+    for area, outline in sorted(zip(areas, small, strict=True), key=lambda each: abs(each[0])):
+        if area > -LEAST_CORE_PX:
+            cv2.fillPoly(cores, [outline], int(area > 0))
 
 
-def _grow(ids: Array, foreground: Array) -> None:
+def _grow(ids: Array, free: Array) -> None:
     """Ties go by direction, never by id, since a block numbers its objects in its own way."""
-    flat, free = ids.reshape(-1), np.flatnonzero(foreground & (ids == 0))
+    flat = ids.reshape(-1)
     for _ in range(GROWTH_PX):
         taken = np.zeros(len(free), ids.dtype)
         for step in (-ids.shape[1], -1, 1, ids.shape[1]):
