@@ -16,6 +16,7 @@ _HOMES = {
     "demo": "evaluation.demo",
     "evaluate": "evaluation.evaluate",
     "export": "reports.exports.export",
+    "find_calcifications": "methods.calcifications.detection",
     "import_model": "models.importing",
     "info": "slides.opening",
     "load_model": "models.folder",
@@ -24,6 +25,7 @@ _HOMES = {
     "quantize_model": "training.quantize",
     "report": "reports.rebuild",
     "segment": "batch.run",
+    "segment_regions": "methods.regions.segmentation",
     "train": "training.train",
     "view": "reports.viewer.server",
 }

@@ -7,9 +7,11 @@ from importlib.util import find_spec
 from wsiseg.batch.settings import Settings
 from wsiseg.errors import UsageError
 from wsiseg.methods.base import Method
+from wsiseg.methods.calcifications.method import Calcifications
 from wsiseg.methods.glands.method import Glands
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.methods.nuclei.method import Nuclei
+from wsiseg.methods.regions.method import Regions
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.models.folder import Model, bundled_names, load_model
 from wsiseg.records import suggestion
@@ -19,6 +21,8 @@ from wsiseg.results.result import UNREADABLE_LAYER
 MAKERS: dict[str, Callable[[Settings], Method]] = {
     Nuclei.name: lambda settings: Nuclei.of(settings.nuclei),
     Glands.name: lambda settings: Glands.of(settings.glands),
+    Regions.name: lambda settings: Regions(settings.region_graph),
+    Calcifications.name: lambda settings: Calcifications(settings.calcifications),
 }
 METHODS = [Tissue.name, *MAKERS]
 
@@ -33,6 +37,11 @@ def choose_methods(settings: Settings) -> tuple[Method, ...]:
     for name in settings.method:
         if name not in METHODS:
             raise UsageError(f"there is no method '{name}'; {suggestion(name, METHODS)}")
+    others = {*map(str, settings.model), *settings.method} - {Calcifications.name, Tissue.name}
+    if Calcifications.name in settings.method and others:
+        raise UsageError(
+            f"calcifications is for mammograms and {min(others)} for slides; run them apart"
+        )
     models = list({model.folder: model for model in map(load_model, settings.model)}.values())
     on_gpu = _use_gpu(settings, models)
     methods = tuple(_network(model, settings, on_gpu) for model in models)

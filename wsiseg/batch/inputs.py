@@ -12,7 +12,7 @@ from wsiseg.batch.slide_list import LIST_SUFFIXES, SLIDE_SUFFIXES, SlideInput, r
 from wsiseg.errors import UsageError
 from wsiseg.reports.tables import BATCH_FILES
 from wsiseg.results.summary import SUMMARY_FILE
-from wsiseg.slides.companions import dicom_series, files_of, is_dicom, is_zarr
+from wsiseg.slides.companions import dicom_series, files_of, is_dicom_mammogram, is_zarr
 
 LONGEST_NAME_BYTES = 250
 
@@ -82,7 +82,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _is_unmarked_dicom(path: Path) -> bool:
-    return os.access(path, os.R_OK) and is_dicom(path) and dicom_series(path) is not None
+    return os.access(path, os.R_OK) and (bool(dicom_series(path)) or is_dicom_mammogram(path))
 
 
 def _merged(first: SlideInput, second: SlideInput) -> SlideInput:

@@ -20,7 +20,8 @@ from wsiseg.batch.settings import Settings, load_settings
 from wsiseg.batch.slide_list import SlideInput
 from wsiseg.engine.job import SlideJob
 from wsiseg.errors import UsageError, one_line
-from wsiseg.methods.base import Method
+from wsiseg.methods.base import Method, TissueMethod
+from wsiseg.methods.calcifications.method import Breast, Calcifications
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.reports.tables import LOG_FILE
@@ -82,7 +83,7 @@ def _job(
     return SlideJob(
         path=slide.path,
         folder=folder,
-        tissue=_given_tissue(regions) if regions else Tissue(),
+        tissue=_tissue_method(settings, regions),
         methods=methods,
         stated_mpp=slide.mpp or (settings.mpp if count == 1 else None),
         fallback_mpp=settings.mpp,
@@ -92,7 +93,16 @@ def _job(
     )
 
 
-def _given_tissue(regions: Path) -> Tissue:
+def _tissue_method(settings: Settings, regions: Path | None) -> TissueMethod:
+    if Calcifications.name in settings.method:
+        if regions:
+            raise UsageError(
+                "calcifications finds the breast itself; "
+                "to leave an area out, use `wsiseg report --regions` afterwards"
+            )
+        return Breast()
+    if regions is None:
+        return Tissue()
     if not regions.is_file():
         raise UsageError(f"{regions}: no such file")
     if regions.suffix.lower() in GEOJSON_SUFFIXES:

@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, FilePath, model_validator
 
+from wsiseg.methods.calcifications.settings import CalcificationSettings
 from wsiseg.methods.glands.classifier import bundled_classifiers
 from wsiseg.methods.glands.method import GlandSettings
 from wsiseg.methods.nuclei.method import NucleiSettings
+from wsiseg.methods.regions.settings import RegionSettings
 from wsiseg.models.card import Precision
 from wsiseg.models.folder import bundled_names
 from wsiseg.records import Strict, read_yaml
@@ -37,6 +39,9 @@ class Settings(Measuring):
     method: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     nuclei: NucleiSettings = NucleiSettings()
     glands: GlandSettings = GlandSettings()
+    # The method `regions`. The key of that name is the user's own outlines.
+    region_graph: RegionSettings = RegionSettings()
+    calcifications: CalcificationSettings = CalcificationSettings()
     mpp: float | None = Field(None, ge=STATED_MPP[0], le=STATED_MPP[1])
     precision: Precision | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -12,7 +12,7 @@ from wsiseg.slides.pixel_size import STATED_MPP
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 SLIDE_SUFFIXES = (
     *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
-    *(".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".bmp", ".zarr"),
+    *(".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".dicom", ".zarr"),
 )
 MAX_LIST_BYTES = 50_000_000
 HEADER_WITHIN_ROWS = 30

@@ -16,6 +16,7 @@ from wsiseg.engine.objects import tasks as objects
 from wsiseg.engine.plan import Plan, pieces_name, plan_method
 from wsiseg.engine.reuse import Reuse, compare_with_earlier, describe_source, fingerprint
 from wsiseg.engine.sharing import Work, group_blocks
+from wsiseg.engine.suitability import check_suitable
 from wsiseg.engine.survey import save_survey, survey_slide
 from wsiseg.errors import SlideError
 from wsiseg.geometry import BoxUm
@@ -43,6 +44,7 @@ class Checked:
 
 
 def check_slide(job: SlideJob, dry_run: bool) -> Checked:
+    check_suitable(job)
     reuse = compare_with_earlier(job)
     is_finished = all(map(reuse.is_finished, (job.tissue, *job.methods)))
     if is_finished and (job.folder / OVERVIEW_FILE).is_file():
@@ -50,9 +52,8 @@ def check_slide(job: SlideJob, dry_run: bool) -> Checked:
     survey, rgb = survey_slide(job)
     if not dry_run:
         save_survey(job, survey, rgb)
-    return Checked(
-        reuse, survey.grid.area_mm2(survey.tissue, survey.grid.region), survey.unreadable
-    )
+    tissue_mm2 = survey.grid.area_mm2(survey.tissue, survey.grid.region)
+    return Checked(reuse, 0.0 if reuse.source.is_whole_field else tissue_mm2, survey.unreadable)
 
 
 def core_seconds(job: SlideJob) -> float:

@@ -13,7 +13,7 @@ def export(
     path: Annotated[
         Path, typer.Argument(metavar="DIR[/SLIDE]", help="An output folder, or one slide's folder.")
     ],
-    format: Annotated[str, typer.Option(help="geojson, ome-tiff, ome-zarr or paip.")],
+    format: Annotated[str, typer.Option(help="geojson, ome-tiff, ome-zarr, xml or paip.")],
     out: Annotated[Path, typer.Option(help="The file to write. For several slides, a folder.")],
     layer: Annotated[
         list[str] | None, typer.Option(help="A layer to export in place of the usual. Repeatable.")

@@ -18,7 +18,8 @@ def segment(
     out: Annotated[Path, Option(help="The output folder. The same command resumes into it.")],
     model: Annotated[list[str] | None, Option(help="A bundled model or a model folder.")] = None,
     method: Annotated[
-        list[str] | None, Option(help="A method that needs no model: tissue, nuclei or glands.")
+        list[str] | None,
+        Option(help="Needs no model: tissue, nuclei, glands, regions or calcifications."),
     ] = None,
     mpp: Annotated[
         float | None,
@@ -98,6 +99,9 @@ def print_rows(rows: list[dict[str, Any]]) -> None:
         ("burden", "tumour_burden", "%"),
         ("nuclei", "nuclei_count", ""),
         ("glands", "gland_mm2", "mm²"),
+        ("regions", "region_count", ""),
+        ("clusters", "cluster_count", ""),
+        ("dense clusters", "dense_cluster_count", ""),
         ("not assessed", "unassessed_mm2", "mm²"),
     ]
     for row in rows[:ROWS_PRINTED]:

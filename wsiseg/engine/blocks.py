@@ -70,7 +70,9 @@ def expected_seconds(job: SlideJob, survey: Survey, method: Method) -> float:
     if not blocks:
         return 0.0
     fullest = max(blocks, key=blocks.__getitem__)
-    learned = method.learn(survey, lambda region: job.read(region, grid.mpp)[0])
+    learned = method.learn(
+        survey, lambda region: job.read(region, grid.mpp, is_grey=job.reads_grey)[0]
+    )
 
     def seconds_per_pixel(core: Region) -> float:
         started, region = time.perf_counter(), method.reach(core, grid)

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from wsiseg.engine.watchdog import watched
 from wsiseg.geometry import Array, BoxUm, Region
-from wsiseg.methods.base import Method, TissueMethod
+from wsiseg.methods.base import FieldMethod, GreyMethod, Method, TissueMethod
 from wsiseg.results.publishing import work_folder
 from wsiseg.slides.opening import open_at
 from wsiseg.slides.slide import Slide, Tiles
@@ -41,15 +41,27 @@ class SlideJob:
     def slide(self) -> Slide:
         return _open(self)
 
+    @property
+    def reads_grey(self) -> bool:
+        return isinstance(self.tissue, GreyMethod) and self.tissue.reads_grey
+
+    @property
+    def takes_whole_field(self) -> bool:
+        """Whether every pixel counts as tissue, since none of the methods needs it found."""
+        return bool(self.methods) and all(
+            isinstance(method, FieldMethod) and method.takes_whole_field(self.slide.frame)
+            for method in self.methods
+        )
+
     def read(
-        self, region: Region, mpp: float, tiles: Tiles | None = None
+        self, region: Region, mpp: float, tiles: Tiles | None = None, is_grey: bool = False
     ) -> tuple[Array, dict[BoxUm, str]]:
         slide = self.slide
         with watched(self.hang_after_s) as alive:
-            return slide.read_around_damage(region, mpp, alive, tiles=tiles)
+            return slide.read_around_damage(region, mpp, alive, is_grey, tiles)
 
 
 @lru_cache(maxsize=2)
 def _open(job: SlideJob) -> Slide:
     with watched(job.hang_after_s):
-        return open_at(job.path, job.stated_mpp, job.fallback_mpp)
+        return open_at(job.path, job.stated_mpp, job.fallback_mpp, needs_scale=False)

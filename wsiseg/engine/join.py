@@ -91,7 +91,7 @@ def _versions() -> dict[str, str]:
 
 def _write_unreadable(job: SlideJob, grid: Grid, boxes: list[BoxUm]) -> PyramidWriter:
     writer = PyramidWriter(job.work / f"{UNREADABLE_LAYER}.ome.zarr", grid, BLOCK_PX)
-    writer.create(UNREADABLE)
+    writer.create(UNREADABLE, job.slide.frame.has_scale)
     by_block: dict[object, list[BoxUm]] = {}
     for box in boxes:
         for block in (grid.covering(box) & grid.region).tiles(BLOCK_PX):

@@ -131,7 +131,7 @@ def _learn(
 
     @cache
     def read(region: Region) -> Array:
-        rgb, unreadable = job.read(region, grid.mpp)
+        rgb, unreadable = job.read(region, grid.mpp, is_grey=job.reads_grey)
         unseen.update(unreadable)
         return rgb
 
@@ -163,7 +163,7 @@ def _start(job: SlideJob, plan: Plan, blocks: list[Region], earlier: MethodRun |
         else:
             kept.mkdir()
         if layer.kind == "objects" or not earlier:
-            plan.writer(layer).create(layer)
+            plan.writer(layer).create(layer, plan.has_scale)
     if earlier:
         sound = {(block.x, block.y) for block in blocks} - set(earlier.blocks_to_retry)
         journal.append(plan.folder, *(journal.BlockRecord(x=x, y=y) for x, y in sound))

@@ -30,7 +30,8 @@ def digest(*parts: Any) -> str:
 
 def fingerprint(job: SlideJob, source: SourceFile, method: Method) -> str:
     """Workers, block size and where the file lies have no part in it."""
-    return digest(source.content_hash, asdict(source.frame), job.tissue.identity, method.identity)
+    tissue = job.tissue.identity, source.is_whole_field
+    return digest(source.content_hash, asdict(source.frame), tissue, method.identity)
 
 
 def describe_source(job: SlideJob) -> SourceFile:
@@ -43,6 +44,7 @@ def describe_source(job: SlideJob) -> SourceFile:
             content_hash=content_hash(slide.header.files),
             frame=slide.frame,
             mpp_source=slide.mpp_source,
+            is_whole_field=job.takes_whole_field,
         )
 
 
@@ -99,7 +101,11 @@ def _difference(source: SourceFile, earlier: Summary, method: Method) -> str:
     if earlier.source.content_hash != source.content_hash:
         return "from another slide"
     if earlier.source.frame != source.frame:
+        if not earlier.source.frame.has_scale:
+            return "with no pixel size"
         return f"with another pixel size ({earlier.source.frame.mpp:g} µm/px)"
+    if earlier.source.is_whole_field != source.is_whole_field:
+        return "for the whole field" if earlier.source.is_whole_field else "by tissue detection"
     before = earlier.provenance.methods[method.name].settings
     changed = [
         key.removesuffix("_hash") for key, now in method.identity.items() if before.get(key) != now

@@ -10,6 +10,7 @@ import simplejpeg
 
 from wsiseg import stains
 from wsiseg.engine.job import SlideJob
+from wsiseg.engine.suitability import FOR_MAMMOGRAMS, NOT_BRIGHTFIELD
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Colour, Grid
 from wsiseg.methods.base import Survey
@@ -18,15 +19,13 @@ from wsiseg.methods.tissue.method import halved_towards
 from wsiseg.results.files import write_whole
 from wsiseg.results.result import OVERVIEW_FILE, overview_grid
 from wsiseg.slides.frame import Frame
+from wsiseg.slides.samples import stretched
 
 SURVEY_MPP = 8.0
 SURVEY_MOST_PX = 16_000_000
 # A handful of pixels would blur a small picture to grey, and show neither tissue nor its stain.
 SURVEY_LEAST_PX = 1_000
 SURVEY_FILE = "survey.npz"
-NOT_BRIGHTFIELD = (
-    "it is a {} image, and wsiseg's tissue detection and models need colour brightfield"
-)
 
 
 def survey_grid(frame: Frame) -> Grid:
@@ -40,15 +39,18 @@ def survey_grid(frame: Frame) -> Grid:
 
 def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     """The survey and the pixels that it saw. Raises SlideError for a slide of the wrong kind."""
-    frame, imaging = job.slide.frame, job.slide.header.imaging
-    if imaging != "colour":
-        raise SlideError(NOT_BRIGHTFIELD.format(imaging))
+    frame = job.slide.frame
     for method in job.methods:
         method.working_mpp(frame)
     grid = survey_grid(frame)
+    if job.reads_grey:
+        return _survey_film(job, grid)
     rgb, unreadable = job.read(grid.region, grid.mpp)
     if unreadable and grid.mask_of(unreadable, grid.region).all():
         raise SlideError(f"none of its tiles can be read ({next(iter(unreadable.values()))})")
+    if job.takes_whole_field:
+        field = np.ones(grid.region.shape, bool)
+        return Survey(frame, grid, stains.USUAL_GLASS, field, ~field, (*sorted(unreadable),)), rgb
     glass = _brightfield_glass(rgb)
     tissue, lumens = job.tissue.rough(rgb, frame, grid, glass)
     needing = [method.name for method in job.methods if method.needs_h_and_e]
@@ -64,12 +66,22 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     return Survey(frame, grid, glass, tissue, lumens, tuple(sorted(unreadable))), rgb
 
 
+def _survey_film(job: SlideJob, grid: Grid) -> tuple[Survey, Array]:
+    """A film is judged as a whole, so a hole in it would spoil the rest too."""
+    grey, unreadable = job.read(grid.region, grid.mpp, is_grey=True)
+    if unreadable:
+        raise SlideError(f"a part of it is unreadable ({next(iter(unreadable.values()))})")
+    frame, air = job.slide.frame, (0, 0, 0)
+    tissue, lumens = job.tissue.rough(grey, frame, grid, air)
+    return Survey(frame, grid, air, tissue, lumens, ()), stretched(grey, grey.min(), grey.max())
+
+
 def _brightfield_glass(rgb: Array) -> Colour:
+    if stains.is_greyscale(rgb):
+        raise SlideError(NOT_BRIGHTFIELD.format("a greyscale image") + FOR_MAMMOGRAMS)
     glass = stains.glass_colour(rgb)
     if stains.is_dark_field(rgb, has_glass=glass is not None):
-        raise SlideError(NOT_BRIGHTFIELD.format("fluorescence or other dark-field"))
-    if stains.is_greyscale(rgb):
-        raise SlideError(NOT_BRIGHTFIELD.format("greyscale"))
+        raise SlideError(NOT_BRIGHTFIELD.format("a fluorescence or other dark-field image"))
     return glass or stains.USUAL_GLASS
 
 

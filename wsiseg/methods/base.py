@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -131,3 +131,18 @@ class TissueMethod(Method, Protocol):
         self, overview: Array, frame: Frame, grid: Grid, glass: Colour
     ) -> tuple[Array, Array]:
         """The tissue on the overview, and the lumens within it."""
+
+
+@runtime_checkable
+class GreyMethod(Protocol):
+    """A tissue method for X-rays. Its overview, and what any `learn` reads, is full-depth grey."""
+
+    @property
+    def reads_grey(self) -> bool: ...
+
+
+@runtime_checkable
+class FieldMethod(Protocol):
+    """A method that can do without tissue detection, and then without a pixel size too."""
+
+    def takes_whole_field(self, frame: Frame) -> bool: ...

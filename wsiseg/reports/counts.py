@@ -42,14 +42,18 @@ def counted_mm2(result: Result, name: str, outlines: Outlines) -> float:
 
 
 def count_objects(
-    result: Result, name: str, outlines: Outlines, searched_mm2: float, models: dict[str, Figures]
+    result: Result,
+    name: str,
+    outlines: Outlines,
+    searched_mm2: float | None,
+    models: dict[str, Figures],
 ) -> ObjectCounts:
     count, area_um2 = 0, 0.0
     classes = {
         model: Counter(dict.fromkeys([*figures.class_mm2, NOT_ASSESSED], 0))
         for model, figures in models.items()
     }
-    for x, y, areas in _objects(result, name, outlines):
+    for x, y, areas in object_rows(result, name, outlines):
         count, area_um2 = count + len(areas), area_um2 + areas.sum()
         for model, figures in models.items():
             if figures.class_mm2:
@@ -59,14 +63,15 @@ def count_objects(
     return ObjectCounts(
         count=count,
         per_mm2=count / searched_mm2 if searched_mm2 else None,
-        mean_area_um2=area_um2 / count if count else None,
+        mean_area_um2=area_um2 / count if count and result.frame.has_scale else None,
         per_class={model: dict(counts) for model, counts in classes.items()},
     )
 
 
-def _objects(result: Result, name: str, outlines: Outlines) -> Iterator[Array]:
+def object_rows(result: Result, name: str, outlines: Outlines) -> Iterator[Array]:
     """Rows of x, y and area, for a part of the table at a time, without excluded objects."""
-    for batch in result.object_batches(name, ["x_um", "y_um", "area_um2"]):
+    unit = "um" if result.frame.has_scale else "px"
+    for batch in result.object_batches(name, [f"x_{unit}", f"y_{unit}", f"area_{unit}2"]):
         columns = batch.T.astype(float)
         yield columns[:, ~shapely.contains_xy(outlines.excluded, *columns[:2])]
 
@@ -103,7 +108,7 @@ def _pixels(grid: Grid, x: Array, y: Array) -> tuple[Array, Array]:
 def density_map(result: Result, name: str, outlines: Outlines, grid: Grid, tissue: Array) -> Array:
     """Objects per mm² of the `tissue` around each pixel of a small grid, and 0 off the tissue."""
     counts = np.zeros(grid.region.shape, np.float32)
-    for x, y, _ in _objects(result, name, outlines):
+    for x, y, _ in object_rows(result, name, outlines):
         np.add.at(counts, _pixels(grid, x, y)[::-1], np.float32(1))
     sigma = max(DENSITY_SIGMA_UM / grid.mpp, LEAST_DENSITY_SIGMA_PX)
     # Blurring a shrunken copy keeps a wide Gaussian cheap.

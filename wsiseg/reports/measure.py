@@ -1,8 +1,10 @@
 """Fills a summary with figures and a status."""
 
+from wsiseg.methods.calcifications.method import SPECKS
 from wsiseg.reports.assessed import TILE_PX, model_cards
 from wsiseg.reports.burden import Burden
 from wsiseg.reports.counts import count_objects, counted_mm2, method_layers
+from wsiseg.reports.mammogram import measure_clusters
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Figures, Summary
 from wsiseg.slides.outlines import Outlines
@@ -10,6 +12,7 @@ from wsiseg.slides.outlines import Outlines
 # The layers that have columns of their own in `slides.csv`.
 NUCLEI_LAYER = "nuclei"
 GLANDS_LAYER = "glands"
+REGIONS_LAYER = "regions"
 
 
 def measure(result: Result, outlines: Outlines) -> Summary:
@@ -20,14 +23,19 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         name: Burden(result, name, card, outlines).figures(tissue_mm2)
         for name, card in model_cards(result).items()
     }
-    rows = list(models.values()) or [Figures(tissue_mm2=tissue_mm2)]
-    searched_mm2 = tissue_mm2
-    if method_layers(result) and (unreadable_mm2 or not outlines.excluded.is_empty):
+    is_field, has_scale = result.summary.source.is_whole_field, result.frame.has_scale
+    searched_mm2 = None if is_field else tissue_mm2
+    rows = list(models.values()) or [Figures(tissue_mm2=searched_mm2)]
+    if (
+        searched_mm2
+        and method_layers(result)
+        and (unreadable_mm2 or not outlines.excluded.is_empty)
+    ):
         searched_mm2 = counted_mm2(result, TISSUE_LAYER, outlines)
     objects = {
         name: count_objects(result, name, outlines, searched_mm2, models)
         for name in method_layers(result)
-        if name in result.object_layers and result.frame.has_scale
+        if name in result.object_layers
     }
     has_glands = GLANDS_LAYER in method_layers(result)
     gland_mm2 = counted_mm2(result, GLANDS_LAYER, outlines) if has_glands else None
@@ -35,12 +43,15 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         row.gland_mm2 = gland_mm2
         if nuclei := objects.get(NUCLEI_LAYER):
             row.nuclei_count, row.nuclei_per_mm2 = nuclei.count, nuclei.per_mm2
-        row.unreadable_mm2 = unreadable_mm2
+        if regions := objects.get(REGIONS_LAYER):
+            row.region_count = regions.count
+        if SPECKS.name in objects:
+            measure_clusters(result, outlines, row)
+        row.unreadable_mm2 = unreadable_mm2 if has_scale else None
         if unreadable_mm2:
             row.status = "partial"
-            row.reason = "; ".join(
-                filter(None, [f"{unreadable_mm2:.3g} mm² of tiles is unreadable", row.reason])
-            )
+            lost = f"{unreadable_mm2:.3g} mm² of tiles" if has_scale else "a part of the image"
+            row.reason = "; ".join(filter(None, [f"{lost} is unreadable", row.reason]))
         elif not tissue_mm2:
             row.reason = "no tissue was found"
         caveats = (run.caveat for run in result.summary.provenance.methods.values())

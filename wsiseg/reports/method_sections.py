@@ -46,7 +46,9 @@ def method_section(
     picture, keys = painter.outlined(
         overview, grid, grid.region, layer=name if shows_layer else None
     )
-    if name in result.summary.objects:
+    if result.summary.source.is_whole_field:
+        picture, keys = painter.outlined(overview, grid, grid.region, layer=name)
+    elif name in result.summary.objects:
         density = density_map(result, name, outlines, grid, painter.searched(grid))
         top = _round_above(np.percentile(density[density > 0], 99)) if density.any() else 1
         heat_map = painter.in_heat_colours(overview, grid, (density * (255 / top)).astype(int))

@@ -55,8 +55,10 @@ class Painter:
             self._tissue(grid, region),
             self._result.summary.layers,
         )
-        keys = [Key("tissue", layers[TISSUE_LAYER].colours[1], "line")]
-        _outline(picture, tissue.all, keys[0].colour, 1)
+        keys, ground = [], layers[TISSUE_LAYER]
+        if not self._result.summary.source.is_whole_field:
+            keys.append(Key(ground.classes[1], ground.colours[1], "line"))
+            _outline(picture, tissue.all, ground.colours[1], 1)
         if drawn := layer or (self._model if self._shows_classes else None):
             labels = self._sample(drawn, grid, region) * tissue.assessed(self._trusted)
             for name, colour in zip(
@@ -75,7 +77,8 @@ class Painter:
             _outline(picture, disputed & tissue.assessed(self._trusted), DISPUTED_COLOUR, 2)
         keys += self._left_out(picture, tissue, grid, region)
         keys += self._envelopes(picture, grid, region)
-        _scale_bar(picture, grid.mpp)
+        if self._result.frame.has_scale:
+            draw_scale_bar(picture, grid.mpp)
         return picture, keys
 
     def heat_map(self, rgb: Array, grid: Grid) -> Array | None:
@@ -99,7 +102,7 @@ class Painter:
         heat = HEAT_COLOURS.take(levels, axis=0, mode="clip")
         cv2.copyTo(heat, tissue.assessed(self._trusted).view(np.uint8), picture)
         self._left_out(picture, tissue, grid, grid.region)
-        _scale_bar(picture, grid.mpp)
+        draw_scale_bar(picture, grid.mpp)
         return picture
 
     def _tissue(self, grid: Grid, region: Region) -> Tissue:
@@ -148,7 +151,7 @@ class Painter:
             cv2.LINE_AA,
         )
         for lesion in lesions[:20]:
-            _label(
+            draw_label(
                 picture,
                 str(lesion.id),
                 int(lesion.x_um / grid.mpp - region.x),
@@ -190,14 +193,14 @@ def _outline(picture: Array, mask: Array, colour: Colour, width: int) -> None:
     _tint(picture, mask & (inner == 0), colour, 1)
 
 
-def _label(picture: Array, text: str, x: int, y: int) -> None:
+def draw_label(picture: Array, text: str, x: int, y: int) -> None:
     (width, height), _ = cv2.getTextSize(text, FONT, 0.6, 1)
     left, base = x - width // 2, y + height // 2
     cv2.rectangle(picture, (left - 4, base - height - 4), (left + width + 4, base + 5), PAPER, -1)
     cv2.putText(picture, text, (left, base), FONT, 0.6, INK, 1, cv2.LINE_AA)
 
 
-def _scale_bar(picture: Array, mpp: float) -> None:
+def draw_scale_bar(picture: Array, mpp: float) -> None:
     height, width = picture.shape[:2]
     longest_mm = width * mpp / 4000
     decade = 10 ** math.floor(math.log10(longest_mm))
@@ -205,4 +208,4 @@ def _scale_bar(picture: Array, mpp: float) -> None:
     length = round(length_mm * 1000 / mpp)
     cv2.rectangle(picture, (10, height - 20), (17 + length, height - 9), PAPER, -1)
     cv2.rectangle(picture, (14, height - 17), (13 + length, height - 12), INK, -1)
-    _label(picture, f"{length_mm:g} mm", 14 + max(length // 2, 36), height - 33)
+    draw_label(picture, f"{length_mm:g} mm", 14 + max(length // 2, 36), height - 33)

@@ -12,6 +12,7 @@ from wsiseg.geometry import Array, Grid, Region
 from wsiseg.reports.assessed import model_cards
 from wsiseg.reports.counts import method_layers
 from wsiseg.reports.html import embedded, render
+from wsiseg.reports.mammogram import mammogram_section
 from wsiseg.reports.method_sections import method_section
 from wsiseg.reports.pictures import DISPUTED_COLOUR, HEAT_COLOURS, Painter, with_legend
 from wsiseg.results.result import OVERVIEW_FILE, Result, overview_grid
@@ -32,6 +33,7 @@ def slide_pages(result: Result, outlines: Outlines) -> dict[str, bytes]:
     """The files' contents by name. Without the slide at hand, the report has no close-ups."""
     summary, grid = result.summary, overview_grid(result.frame)
     overview = simplejpeg.decode_jpeg(result.file(OVERVIEW_FILE).read_bytes())
+    is_mammogram = summary.cluster_count is not None
     with ExitStack() as stack:
         slide = None
         with suppress(SlideError):
@@ -42,10 +44,14 @@ def slide_pages(result: Result, outlines: Outlines) -> dict[str, bytes]:
         methods = [
             method_section(result, name, outlines, overview, grid, slide)
             for name in method_layers(result)
+            if not is_mammogram
         ]
+        film = mammogram_section(result, outlines, overview, grid, slide) if is_mammogram else None
     picture, keys = sections[0]["picture"], sections[0]["keys"]
     if methods and not summary.models:
         picture, keys = methods[0].at_a_glance()
+    if film:
+        picture, keys = film.picture, film.keys
     scale = min(1, THUMBNAIL_PX / max(grid.region.shape))
     size = [max(1, round(side * scale)) for side in grid.region.shape[::-1]]
     thumbnail = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
@@ -54,7 +60,8 @@ def slide_pages(result: Result, outlines: Outlines) -> dict[str, bytes]:
     page = render(
         "report.html",
         summary=summary,
-        sections=sections,
+        sections=[] if film or summary.source.is_whole_field else sections,
+        mammogram=film,
         method_sections=methods,
         embedded=embedded,
         heat_scale=HEAT_COLOURS[::51].tolist(),

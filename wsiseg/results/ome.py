@@ -7,10 +7,13 @@ from wsiseg.geometry import Colour
 from wsiseg.layers import Layer, LayerKind
 
 
-def multiscales(name: str, level_mpps: Sequence[float], has_channels: bool) -> list[dict[str, Any]]:
+def multiscales(
+    name: str, level_mpps: Sequence[float], has_channels: bool, has_scale: bool
+) -> list[dict[str, Any]]:
     """OME-Zarr places a pixel by its centre, so half a pixel puts every level's corner at 0."""
     channel = [{"name": "c", "type": "channel"}] if has_channels else []
-    space = [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "yx"]
+    unit = {"unit": "micrometer"} if has_scale else {}
+    space = [{"name": axis, "type": "space", **unit} for axis in "yx"]
     datasets = [
         {
             "path": str(level),
@@ -48,9 +51,12 @@ def label_display(
     }
 
 
-def layer_metadata(layer: Layer, level_mpps: Sequence[float]) -> dict[str, Any]:
+def layer_metadata(layer: Layer, level_mpps: Sequence[float], has_scale: bool) -> dict[str, Any]:
     has_channels = layer.kind == "probabilities"
-    metadata = {"version": "0.5", "multiscales": multiscales(layer.name, level_mpps, has_channels)}
+    metadata = {
+        "version": "0.5",
+        "multiscales": multiscales(layer.name, level_mpps, has_channels, has_scale),
+    }
     if has_channels:
         return metadata | {"omero": channel_display(layer.classes, layer.colours)}
     return metadata | {"image-label": label_display(layer.kind, layer.classes, layer.colours)}

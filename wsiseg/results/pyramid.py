@@ -102,8 +102,8 @@ class PyramidWriter(Pyramid):
             self._block_shards.append(self._block_shards[-1] // 2)
         del self._block_shards[len(self.grids) :]
 
-    def create(self, layer: Layer) -> None:
-        metadata = layer_metadata(layer, [grid.mpp for grid in self.grids])
+    def create(self, layer: Layer, has_scale: bool = True) -> None:
+        metadata = layer_metadata(layer, [grid.mpp for grid in self.grids], has_scale)
         zarr.create_group(self.path, attributes={"ome": metadata}, overwrite=True)
         channels = (len(layer.classes),) if layer.kind == "probabilities" else ()
         for level, grid in enumerate(self.grids):

@@ -11,7 +11,14 @@ from wsiseg.geometry import Array, Grid
 from wsiseg.records import suggestion
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.results.rows import slide_rows
-from wsiseg.results.summary import Doubt, Lesion, Summary, read_summary, result_folders
+from wsiseg.results.summary import (
+    Doubt,
+    Lesion,
+    SpeckCluster,
+    Summary,
+    read_summary,
+    result_folders,
+)
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.identity import content_hash
 from wsiseg.slides.opening import open_source
@@ -107,8 +114,8 @@ class Result:
     def tables(self) -> Mapping[str, "pandas.DataFrame"]:
         """Data frames, each read when it is asked for.
 
-        They are the slide's rows as `figures`, `lesions` and `doubts` with a `model` column, and
-        one for each layer of objects, under that layer's name.
+        They are the slide's rows as `figures`, `lesions` and `doubts` with a `model` column, a
+        mammogram's `clusters`, and one for each layer of objects, under that layer's name.
         """
         return _Tables(self)
 
@@ -124,13 +131,14 @@ class Result:
             raise SlideError(
                 f"{recorded.path} is no longer the slide that {self.folder} was made from"
             )
-        return Slide(Path(recorded.path), source, frame.stored_mpp, recorded.mpp_source)
+        mpp = frame.stored_mpp if frame.has_scale else None
+        return Slide(Path(recorded.path), source, mpp, recorded.mpp_source)
 
 
 class _Tables(Mapping[str, "pandas.DataFrame"]):
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._names = ["figures", "lesions", "doubts", *result.object_layers]
+        self._names = ["figures", "lesions", "doubts", "clusters", *result.object_layers]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -146,6 +154,10 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
             return pandas.read_parquet(self._result.table_file(name))
         if name == "figures":
             return pandas.DataFrame(slide_rows(summary))
+        if name == "clusters":
+            return pandas.DataFrame(
+                map(dict, summary.clusters), columns=[*SpeckCluster.model_fields]
+            )
         columns = {"lesions": Lesion.model_fields, "doubts": Doubt.model_fields}[name]
         rows = [
             {"model": model, **row.model_dump()}

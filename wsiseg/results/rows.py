@@ -22,7 +22,7 @@ SLIDE_COLUMNS = (
 )
 SUMMED = (
     *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
-    *("nuclei_count", "gland_mm2"),
+    *("nuclei_count", "gland_mm2", "cluster_count", "dense_cluster_count"),
 )
 CASE_COLUMNS = (
     *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED),
@@ -41,7 +41,10 @@ def slide_rows(summary: Summary) -> Rows:
         for name, (low, high) in figures.ranges.items():
             row |= {f"{name}_min": low, f"{name}_max": high}
         if source:
-            row |= {"mpp": source.frame.mpp, "path": source.path}
+            row |= {
+                "mpp": source.frame.mpp if source.frame.has_scale else None,
+                "path": source.path,
+            }
         rows.append(
             row | {"slide": summary.slide, "case": summary.case, "format_version": FORMAT_VERSION}
         )
@@ -63,7 +66,9 @@ def case_rows(rows: Iterable[dict[str, Any]]) -> Rows:
 
 def _case_row(case: str, model: str | None, rows: Rows) -> dict[str, Any]:
     slides = {row["slide"] for row in rows}
-    own = [row for row in rows if row["model"] == model and row["tissue_mm2"] is not None]
+    own = [
+        row for row in rows if row["model"] == model and row["status"] not in ("failed", "pending")
+    ]
     assessed = [row for row in own if row["tumour_mm2"] is not None]
     totals: dict[str, Any] = dict.fromkeys(CASE_COLUMNS)
     totals |= {"case": case, "model": model, "slides": len(slides)}

@@ -45,6 +45,18 @@ class Doubt(BaseModel):
     disputed_mm2: float
 
 
+class SpeckCluster(BaseModel):
+    """Microcalcifications that lie together. The farthest is `radius_um` from the centre."""
+
+    id: int
+    x_um: float
+    y_um: float
+    radius_um: float
+    specks: int
+    specks_per_cm2: int
+    dense: bool
+
+
 class Row(BaseModel):
     """The figures of one model on one slide, as in a row of `slides.csv`."""
 
@@ -66,6 +78,10 @@ class Row(BaseModel):
     nuclei_count: int | None = None
     nuclei_per_mm2: float | None = None
     gland_mm2: float | None = None
+    region_count: int | None = None
+    cluster_count: int | None = None
+    dense_cluster_count: int | None = None
+    most_specks_per_cm2: int | None = None
     whole_tumour_from: Literal["envelope", "model", "regions"] | None = None
     domain_check: Literal["passed", "failed", "overridden", "not checked"] | None = None
 
@@ -75,6 +91,7 @@ class Figures(Row):
     ranges: dict[str, tuple[float, float]] = {}
     lesions: list[Lesion] = []
     doubts: list[Doubt] = []
+    clusters: list[SpeckCluster] = []
 
 
 class ObjectCounts(BaseModel):
@@ -89,6 +106,7 @@ class ObjectCounts(BaseModel):
 
 class StoredLayer(BaseModel):
     path: str
+    # Where the frame has no scale, this counts the image's own pixels.
     mpp: float
     classes: tuple[str, ...]
     kind: LayerKind
@@ -124,6 +142,8 @@ class SourceFile(BaseModel):
     content_hash: str
     frame: Frame
     mpp_source: str
+    # No tissue was looked for: the tissue layer is the whole picture, and has no area to report.
+    is_whole_field: bool = False
 
 
 class Provenance(BaseModel):

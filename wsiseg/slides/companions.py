@@ -23,6 +23,13 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
+def is_dicom_mammogram(path: Path) -> bool:
+    try:
+        return is_dicom(path) and _dicom_fields(path, ["Modality"], SERIES_TAG) == ["MG"]
+    except Exception:  # Damaged, and with nothing in its name to say that it is an image.
+        return False
+
+
 def dicom_series(path: Path) -> str | None:
     """The id that all the files of one DICOM slide share, or None for any other file."""
     try:

@@ -22,7 +22,8 @@ MARGIN_PX = 32
 WINDOWS = Windows(512 + 2 * MARGIN_PX, 512)
 # A field of view below this is a micrograph, whose single cells are too small to count as tissue.
 MICROGRAPH_SIDE_UM = 1000
-SAMPLED_WINDOWS = 16
+# A field up to this size is read whole for its thresholds, and anything larger is sampled.
+LEARNT_WHOLE_PX = 1024**2
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Regions:
     def details(self) -> dict[str, Any]:
         return {}
 
-    def covers_glass(self, frame: Frame) -> bool:
+    def takes_whole_field(self, frame: Frame) -> bool:
         grid = frame.grid()
         return not frame.has_scale or max(grid.width_um, grid.height_um) < MICROGRAPH_SIDE_UM
 
@@ -62,12 +63,8 @@ class Regions:
         from wsiseg.methods.regions.segmentation import Basins, learn_thresholds
 
         grid = survey.frame.grid()
-        if self.covers_glass(survey.frame):
-            windows = [window & grid.region for window in WINDOWS.over(grid.region, grid)]
-            order = np.random.default_rng(0).permutation(len(windows))[:SAMPLED_WINDOWS]
-            patches = [read(windows[index]) for index in order]
-        else:
-            patches = tissue_sample(survey, grid, read)
+        is_small = grid.region.area <= LEARNT_WHOLE_PX and survey.tissue.all()
+        patches = [read(grid.region)] if is_small else tissue_sample(survey, grid, read)
         return learn_thresholds(
             Basins(rgb, np.ones(rgb.shape[:2], bool), self.settings) for rgb in patches
         )

@@ -7,7 +7,7 @@ from wsiseg.reports.counts import method_layers
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Summary
 
-OBJECT_FORMATS = ("geojson", "ome-zarr")
+OBJECT_FORMATS = ("geojson", "ome-zarr", "xml")
 
 
 def untrusted_model(summary: Summary, layer: str) -> str | None:
@@ -40,12 +40,16 @@ def choose_layers(result: Result, format: str, asked: Sequence[str] | None) -> l
         kind = result.summary.layers[name].kind
         if kind == "probabilities":
             raise UsageError(f"'{name}' holds {kind}; only labels and objects can be exported")
+        if kind == "labels" and format == "xml":
+            raise UsageError(f"'{name}' holds {kind}, and XML only objects; export it as geojson")
         if kind == "objects" and format not in OBJECT_FORMATS:
             raise UsageError(f"'{name}' holds {kind}; export it as {' or '.join(OBJECT_FORMATS)}")
     return names
 
 
 def _default_layers(result: Result, format: str) -> list[str]:
+    if format == "xml":
+        return result.object_layers
     others = [
         name
         for name in method_layers(result)

@@ -12,6 +12,7 @@ from wsiseg.reports.exports.geojson import write_geojson
 from wsiseg.reports.exports.ome_tiff import write_ome_tiff
 from wsiseg.reports.exports.ome_zarr import VERSIONS, write_ome_zarr
 from wsiseg.reports.exports.paip import export_paip
+from wsiseg.reports.exports.xml import write_xml
 from wsiseg.results.result import Result, open_results
 
 Writer = Callable[[Result, Sequence[str], Path], None]
@@ -61,6 +62,7 @@ def _format(name: str, ome_zarr_version: str) -> tuple[str, Writer]:
         "geojson": (".geojson", write_geojson),
         "ome-tiff": (".ome.tiff", write_ome_tiff),
         "ome-zarr": (".ome.zarr", partial(write_ome_zarr, version=ome_zarr_version)),
+        "xml": (".xml", write_xml),
     }
     if name not in formats:
         raise UsageError(f"unknown format '{name}'; choose from {', '.join(formats)}, paip")
@@ -92,6 +94,8 @@ def _refusal(result: Result, layers: list[str]) -> str | None:
     summary = result.summary
     if summary.status == "failed":
         return f"{summary.slide} failed, so there is nothing to export ({summary.reason})"
+    if not layers:
+        return f"{summary.slide} has no objects, and XML holds only those; see --method regions"
     for name in layers:
         if model := untrusted_model(summary, name):
             return (

@@ -24,15 +24,14 @@ def write_ome_tiff(result: Result, layers: Sequence[str], path: Path) -> None:
     layer, pyramid = result.summary.layers[name], result.pyramid(name)
     palette = np.zeros((3, 256), np.uint16)
     palette[:, : len(layer.colours)] = np.transpose(layer.colours) * 257
-    metadata = {
+    metadata: dict[str, object] = {
         "axes": "YX",
         "Name": name,
         "Description": "; ".join(f"{label} = {each}" for label, each in enumerate(layer.classes)),
-        "PhysicalSizeX": layer.mpp,
-        "PhysicalSizeY": layer.mpp,
-        "PhysicalSizeXUnit": "µm",
-        "PhysicalSizeYUnit": "µm",
     }
+    has_scale = result.frame.has_scale
+    for axis in "XY" if has_scale else ():
+        metadata |= {f"PhysicalSize{axis}": layer.mpp, f"PhysicalSize{axis}Unit": "µm"}
     with tifffile.TiffWriter(path, bigtiff=True, ome=True) as file:
         for level, grid in enumerate(pyramid.grids):
             file.write(
@@ -44,8 +43,8 @@ def write_ome_tiff(result: Result, layers: Sequence[str], path: Path) -> None:
                 photometric="palette",
                 colormap=palette,
                 # OpenSlide and tiffslide take the pixel size from these tags, not from the XML.
-                resolution=(UM_PER_CM / grid.mpp,) * 2,
-                resolutionunit="centimeter",
+                resolution=(UM_PER_CM / grid.mpp,) * 2 if has_scale else None,
+                resolutionunit="centimeter" if has_scale else None,
                 subifds=None if level else len(pyramid.grids) - 1,
                 subfiletype=1 if level else 0,
                 metadata=None if level else metadata,

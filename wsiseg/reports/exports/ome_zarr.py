@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 def write_ome_zarr(result: Result, layers: Sequence[str], path: Path, version: str) -> None:
     grid = result.frame.grid()
+    create = partial(_create_image, has_scale=result.frame.has_scale)
     grids, damage = level_grids(grid), dict[BoxUm, str]()
     with result.open_slide() as slide:
 
@@ -42,7 +43,7 @@ def write_ome_zarr(result: Result, layers: Sequence[str], path: Path, version: s
             return planes
 
         display = channel_display(*RED_GREEN_BLUE) | {"rdefs": {"model": "color"}}
-        _fill(_create_image(path, "slide", grids, version, {"omero": display}), grids, read_planes)
+        _fill(create(path, "slide", grids, version, {"omero": display}), grids, read_planes)
     if damage:
         log.warning(f"{result.summary.slide}: {len(damage):,} unreadable tiles are left white")
     _create_group(path / "labels", version, {"labels": list(layers)})
@@ -51,7 +52,7 @@ def write_ome_zarr(result: Result, layers: Sequence[str], path: Path, version: s
         display = label_display(layer.kind, layer.classes, layer.colours)
         metadata = {"image-label": display | {"source": {"image": "../../"}}}
         dtype = result.pyramid(name).array().dtype.name
-        arrays = _create_image(path / "labels" / name, name, grids, version, metadata, dtype)
+        arrays = create(path / "labels" / name, name, grids, version, metadata, dtype)
         _fill(arrays, grids, partial(result.pyramid(name).sample, grid))
 
 
@@ -69,9 +70,11 @@ def _create_image(
     version: str,
     display: dict[str, Any],
     dtype: str = "uint8",
+    *,
+    has_scale: bool,
 ) -> list["zarr.Array[Any]"]:
     channels = (3,) if "omero" in display else ()
-    [multiscale] = multiscales(name, [grid.mpp for grid in grids], bool(channels))
+    [multiscale] = multiscales(name, [grid.mpp for grid in grids], bool(channels), has_scale)
     # Version 0.4 is stated in each part, and 0.5 once for the group.
     stated = {"version": version} if version == "0.4" else {}
     display = {key: part | stated for key, part in display.items()}

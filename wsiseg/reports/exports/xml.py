@@ -12,12 +12,15 @@ from wsiseg.results.summary import FORMAT_VERSION
 if TYPE_CHECKING:
     import pandas
 
+ROWS_AT_ONCE = 10_000
 # A file name may hold characters that XML has no way to write.
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_xml(result: Result, layers: Sequence[str], path: Path) -> None:
     """Written a part of the table at a time, so that memory does not grow with it."""
+    import pyarrow.parquet
+
     summary, frame = result.summary, result.frame
     about = _attributes(
         format_version=FORMAT_VERSION,
@@ -32,8 +35,9 @@ def write_xml(result: Result, layers: Sequence[str], path: Path) -> None:
         file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<slide{about}>\n')
         for name in layers:
             file.write(f" <layer{_attributes(name=name)}>\n")
-            for rows in result.object_batches(name):
-                file.writelines(_elements(rows))
+            with pyarrow.parquet.ParquetFile(result.table_file(name)) as table:
+                for rows in table.iter_batches(ROWS_AT_ONCE):
+                    file.writelines(_elements(rows.to_pandas()))
             file.write(" </layer>\n")
         file.write("</slide>\n")
 

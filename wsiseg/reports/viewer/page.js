@@ -70,12 +70,15 @@ function addLayer(scene, layer, route) {
 function drawScaleBar() {
   if (!current?.image) return;
   const { width, mpp } = current.image;
-  const umPerPx = (viewer.viewport.getBounds(true).width * width * mpp) / byId("stage").clientWidth;
+  // Without a pixel size, the bar counts the image's own pixels.
+  const shown = viewer.viewport.getBounds(true).width * width * (mpp ?? 1);
+  const umPerPx = shown / byId("stage").clientWidth;
   const longest = umPerPx * LONGEST_SCALE_BAR_PX;
   const power = 10 ** Math.floor(Math.log10(longest));
   const um = [5, 2, 1].find((digit) => digit * power <= longest) * power;
   byId("scale-bar").style.width = `${um / umPerPx}px`;
-  byId("scale-length").textContent = um >= 1000 ? `${um / 1000} mm` : `${+um.toPrecision(1)} µm`;
+  const [length, unit] = !mpp ? [um, "px"] : um >= 1000 ? [um / 1000, "mm"] : [um, "µm"];
+  byId("scale-length").textContent = `${+length.toPrecision(1)} ${unit}`;
 }
 
 async function show(index, name) {

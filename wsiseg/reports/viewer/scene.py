@@ -84,7 +84,7 @@ class Scene:
         return {
             "width": grid.region.width,
             "height": grid.region.height,
-            "mpp": grid.mpp,
+            "mpp": grid.mpp if self._result.frame.has_scale else None,
             "levels": len(self._grids),
             "tile": TILE_PX,
         }
