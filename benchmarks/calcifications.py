@@ -1,13 +1,15 @@
 """The four algorithms, and speed: python -m benchmarks.calcifications DATA/mini-mias"""
 
+import resource
 import sys
+import tempfile
 from pathlib import Path
 
 import cv2
 import numpy as np
 from skimage.morphology import disk, white_tophat
 
-from benchmarks.timing import cpu_seconds
+from benchmarks.timing import cpu_seconds, run_wsiseg
 from wsiseg.datasets.mias import MIAS_MPP, read_mias
 from wsiseg.evaluation import mias
 from wsiseg.methods.calcifications.detection import find_calcifications
@@ -42,10 +44,19 @@ def time_large_film(film):
     grey = cv2.imread(str(film.path), cv2.IMREAD_GRAYSCALE)
     large = cv2.resize(grey.astype(np.float32) * 16, (SIDE_PX,) * 2, interpolation=cv2.INTER_CUBIC)
     large = (large + np.random.default_rng(0).normal(64, 16, large.shape)).clip(0).astype(np.uint16)
-    found, ours = cpu_seconds(find_calcifications, large, MIAS_MPP * len(grey) / SIDE_PX)
+    mpp = MIAS_MPP * len(grey) / SIDE_PX
+    found, ours = cpu_seconds(find_calcifications, large, mpp)
     _, theirs = cpu_seconds(white_tophat, large, disk(7))
+    with tempfile.TemporaryDirectory() as folder:
+        cv2.imwrite(path := f"{folder}/film.tif", large)
+        options = "--method", "calcifications", "--mpp", mpp, "--workers", 1
+        _, memory = run_wsiseg("segment", path, "--out", f"{folder}/out", *options)
+    whole = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     print(f"{SIDE_PX} px of {film.path.name}: {len(found.clusters)} clusters in {ours:.2f} s")
     print(f"one white_tophat takes {theirs:.2f} s, so that is {ours / theirs:.2f} passes")
+    print(
+        f"`segment`, start to report: {whole:.1f} s, {whole / theirs:.2f} passes, {memory:.1f} GiB"
+    )
 
 
 if __name__ == "__main__":

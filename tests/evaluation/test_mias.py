@@ -1,11 +1,16 @@
 """The scoring rule for clusters of calcifications, and the data set's list of marks."""
 
+import json
+
 import numpy as np
 import pytest
 
+from tests.slides.films import drawn_film, grid_of_specks, write_picture
+from tests.support import read_csv, run
 from wsiseg.datasets.mias import Circle, read_info, read_mias
 from wsiseg.errors import UsageError
 from wsiseg.evaluation.mias import tally
+from wsiseg.evaluation.mias_run import evaluate_mias
 from wsiseg.methods.calcifications.clusters import Cluster
 
 INFO = """\
@@ -61,3 +66,50 @@ def test_marks_that_cannot_be_used(tmp_path):
     (tmp_path / "Info.txt").write_text("mdb300 D CALC B 523 482\n")
     with pytest.raises(UsageError, match="line 1: expected x, y and radius"):
         read_mias(tmp_path)
+
+
+@pytest.fixture
+def drawn(tmp_path):
+    """Each film has a cluster at column 60 and row 200 of 500. One is marked, and one is not."""
+    (tmp_path / "data").mkdir()
+    for name in ("mdb401", "mdb402", "mdb403", "mdb404"):
+        write_picture(
+            tmp_path / "data" / f"{name}.pgm", drawn_film(grid_of_specks(10.1, 40.1, 3, 1))
+        )
+    rows = [
+        "mdb401 G CALC B 60 299 5",
+        "mdb402 G CALC B 60 200 5",
+        "mdb403 F NORM",
+        "mdb404 D CALC M",
+    ]
+    (tmp_path / "data" / "Info.txt").write_text("\n".join(rows))
+    return tmp_path / "data"
+
+
+def test_the_command_counts_y_from_the_bottom_and_leaves_diffuse_films_out(drawn, tmp_path):
+    done = run("evaluate", "mias", drawn, "--method", "calcifications", "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    assert (metrics["sensitivity"], metrics["false_clusters_per_image"]) == (0.5, 2 / 3)
+    assert metrics["intervals"]["sensitivity"] == [0, 1]
+    assert metrics["images_left_out"] == ["mdb404"]
+    curve = read_csv(tmp_path / "out" / "froc.csv")
+    assert [curve[0]["sensitivity"], curve[-1]["sensitivity"]] == ["0.5", "0"]
+
+
+def test_ready_masks_of_specks(drawn, tmp_path):
+    (masks := tmp_path / "masks").mkdir()
+    mask = np.zeros((500, 400), np.uint8)
+    mask[299, [35, 60, 85]] = 1
+    for name in ("mdb401", "mdb402"):
+        write_picture(masks / f"{name}.png", mask)
+    with pytest.raises(UsageError, match="no mask named mdb403"):
+        evaluate_mias(drawn, tmp_path / "out", predictions=masks)
+    write_picture(masks / "mdb403.png", mask * 0)
+    metrics = evaluate_mias(drawn, tmp_path / "out", predictions=masks)
+    assert (metrics["found_clusters"], metrics["false_clusters"]) == (1, 1)
+
+
+def test_the_real_films(data, tmp_path):
+    metrics = evaluate_mias(data / "mini-mias", tmp_path, method="calcifications")
+    assert metrics["sensitivity"] >= 0.75 and metrics["false_clusters_per_image"] <= 2

@@ -11,7 +11,7 @@ from wsiseg.cli.progress import showing_progress
 
 
 def evaluate(
-    benchmark: Annotated[str, Argument(help="paip, crag, glas, cwru, monuseg or folder.")],
+    benchmark: Annotated[str, Argument(help="paip, crag, glas, cwru, monuseg, mias or folder.")],
     data: Annotated[Path, Argument(help="The data set, laid out as it is distributed.")],
     out: Annotated[Path, Option(help="The folder for the scores.")],
     model: Annotated[str | None, Option(help="A bundled model or a model folder.")] = None,
@@ -24,7 +24,11 @@ def evaluate(
         str, Option(help="For a folder: names by mask value, background first. a,b,...")
     ] = "",
     config: Annotated[
-        Path | None, Option(help="For a folder: a training file that says what its labels mean.")
+        Path | None,
+        Option(
+            help="For a folder: a training file that says what its labels mean. "
+            "For mias: a settings file."
+        ),
     ] = None,
     include_trained: Annotated[
         bool, Option("--include-trained", help="Also score images that the model has seen.")
@@ -38,23 +42,36 @@ def evaluate(
     from wsiseg.evaluation.evaluate import evaluate as score
 
     with showing_progress(logging.INFO, of=("datasets", "evaluation")) as show:
-        metrics = score(
-            benchmark,
-            data,
-            out,
-            model=model,
-            method=method,
-            predictions=predictions,
-            mpp=mpp,
-            classes=names(classes),
-            config=config,
-            include_trained=include_trained,
-            on_progress=show,
-            precision=precision,
-            device=device,
-            tta=tta,
-            workers=workers,
-        )
+        if benchmark == "mias":
+            from wsiseg.evaluation.mias_run import evaluate_mias
+
+            metrics = evaluate_mias(
+                data,
+                out,
+                method=model or method,
+                predictions=predictions,
+                mpp=mpp,
+                config=config,
+                on_progress=show,
+            )
+        else:
+            metrics = score(
+                benchmark,
+                data,
+                out,
+                model=model,
+                method=method,
+                predictions=predictions,
+                mpp=mpp,
+                classes=names(classes),
+                config=config,
+                include_trained=include_trained,
+                on_progress=show,
+                precision=precision,
+                device=device,
+                tta=tta,
+                workers=workers,
+            )
     print(f"{metrics['scored']} on {metrics['images']} images ({metrics['split']})")
     for name, value in metrics.items():
         if isinstance(value, float):

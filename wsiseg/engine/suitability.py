@@ -1,14 +1,15 @@
-"""Whether an image is of the kind that the methods need, as far as its header can tell."""
+"""Whether an image is of the kind that the methods need, before any work is done on it."""
 
 import numpy as np
 
 from wsiseg.engine.job import SlideJob
 from wsiseg.errors import SlideError
+from wsiseg.geometry import Array
 from wsiseg.results.result import overview_grid
-from wsiseg.stains import channel_extremes
+from wsiseg.slides.source import Imaging
+from wsiseg.stains import channel_extremes, is_greyscale
 
 NOT_BRIGHTFIELD = "it is {}, and wsiseg's tissue detection and models need colour brightfield"
-FOR_MAMMOGRAMS = "; a mammogram takes --method calcifications"
 KINDS = {
     "colour": "a colour image",
     "greyscale": "a greyscale image",
@@ -29,15 +30,27 @@ def check_suitable(job: SlideJob) -> None:
             needing = job.methods[0].name
             raise SlideError(f"it is {KINDS[imaging]}, and {needing} needs a greyscale mammogram")
     elif imaging != "colour" and not (imaging == "greyscale" and job.takes_whole_field):
-        advice = FOR_MAMMOGRAMS + ("" if slide.frame.has_scale else " and --mpp")
-        raise SlideError(
-            NOT_BRIGHTFIELD.format(KINDS[imaging]) + advice * (imaging != "fluorescence")
-        )
-    if not job.takes_whole_field:
-        slide.check_scale()
+        raise not_colour(job, imaging)
+    if slide.frame.has_scale or job.takes_whole_field:
+        return
+    if not job.reads_grey and is_greyscale(_overview(job)):
+        raise not_colour(job, "greyscale")
+    slide.check_scale()
+
+
+def not_colour(job: SlideJob, imaging: Imaging) -> SlideError:
+    message = NOT_BRIGHTFIELD.format(KINDS[imaging])
+    if imaging != "fluorescence":
+        message += "; a mammogram takes --method calcifications"
+        message += "" if job.slide.frame.has_scale else " and --mpp"
+    return SlideError(message)
+
+
+def _overview(job: SlideJob) -> Array:
+    grid = overview_grid(job.slide.frame)
+    return job.read(grid.region, grid.mpp)[0]
 
 
 def _shows_colour(job: SlideJob) -> bool:
-    grid = overview_grid(job.slide.frame)
-    darkest, brightest = channel_extremes(job.read(grid.region, grid.mpp)[0])
+    darkest, brightest = channel_extremes(_overview(job))
     return bool(np.mean(brightest - darkest > COLOURED_LEVELS) > COLOURED_SHARE)

@@ -10,7 +10,7 @@ import simplejpeg
 
 from wsiseg import stains
 from wsiseg.engine.job import SlideJob
-from wsiseg.engine.suitability import FOR_MAMMOGRAMS, NOT_BRIGHTFIELD
+from wsiseg.engine.suitability import NOT_BRIGHTFIELD, not_colour
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Colour, Grid
 from wsiseg.methods.base import Survey
@@ -26,6 +26,7 @@ SURVEY_MOST_PX = 16_000_000
 # A handful of pixels would blur a small picture to grey, and show neither tissue nor its stain.
 SURVEY_LEAST_PX = 1_000
 SURVEY_FILE = "survey.npz"
+SHOWN_AROUND_BREAST_UM = 2500
 
 
 def survey_grid(frame: Frame) -> Grid:
@@ -40,8 +41,6 @@ def survey_grid(frame: Frame) -> Grid:
 def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     """The survey and the pixels that it saw. Raises SlideError for a slide of the wrong kind."""
     frame = job.slide.frame
-    for method in job.methods:
-        method.working_mpp(frame)
     grid = survey_grid(frame)
     if job.reads_grey:
         return _survey_film(job, grid)
@@ -51,7 +50,9 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     if job.takes_whole_field:
         field = np.ones(grid.region.shape, bool)
         return Survey(frame, grid, stains.USUAL_GLASS, field, ~field, (*sorted(unreadable),)), rgb
-    glass = _brightfield_glass(rgb)
+    glass = _brightfield_glass(job, rgb)
+    for method in job.methods:
+        method.working_mpp(frame)
     tissue, lumens = job.tissue.rough(rgb, frame, grid, glass)
     needing = [method.name for method in job.methods if method.needs_h_and_e]
     stained = tissue
@@ -68,17 +69,22 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
 
 def _survey_film(job: SlideJob, grid: Grid) -> tuple[Survey, Array]:
     """A film is judged as a whole, so a hole in it would spoil the rest too."""
+    job.tissue.working_mpp(job.slide.frame)
     grey, unreadable = job.read(grid.region, grid.mpp, is_grey=True)
     if unreadable:
         raise SlideError(f"a part of it is unreadable ({next(iter(unreadable.values()))})")
     frame, air = job.slide.frame, (0, 0, 0)
     tissue, lumens = job.tissue.rough(grey, frame, grid, air)
-    return Survey(frame, grid, air, tissue, lumens, ()), stretched(grey, grey.min(), grey.max())
+    shown = stretched(grey, grey.min(), grey.max())
+    # A film's label may bear the patient's name, and the overview goes into the report.
+    side = 2 * round(SHOWN_AROUND_BREAST_UM / grid.mpp) + 1
+    is_near = cv2.boxFilter(tissue.view(np.uint8), -1, (side, side), normalize=False)
+    return Survey(frame, grid, air, tissue, lumens, ()), cv2.copyTo(shown, is_near)
 
 
-def _brightfield_glass(rgb: Array) -> Colour:
+def _brightfield_glass(job: SlideJob, rgb: Array) -> Colour:
     if stains.is_greyscale(rgb):
-        raise SlideError(NOT_BRIGHTFIELD.format("a greyscale image") + FOR_MAMMOGRAMS)
+        raise not_colour(job, "greyscale")
     glass = stains.glass_colour(rgb)
     if stains.is_dark_field(rgb, has_glass=glass is not None):
         raise SlideError(NOT_BRIGHTFIELD.format("a fluorescence or other dark-field image"))

@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
+from wsiseg.datasets.files import MASK_SUFFIXES, by_stem
 from wsiseg.datasets.mias import Film
+from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.intervals import bootstrap, pooled
 from wsiseg.geometry import Array
-from wsiseg.methods.calcifications.clusters import Cluster, find_clusters
+from wsiseg.methods.calcifications.clusters import LINK_UM, Cluster, find_clusters
 from wsiseg.methods.calcifications.detection import find_calcifications
 from wsiseg.methods.calcifications.settings import WEAKEST_SEED, CalcificationSettings
 from wsiseg.methods.calcifications.specks import centres_of
 from wsiseg.slides.opening import open_slide
 
 ALLOWANCE_UM = 3000.0
+# The radius of a square centimetre: the loosest link that the rule allows between specks.
+RULE_LINK_UM = 5642.0
 # Close where the enhanced method works, and far enough for every variant to fall silent.
 FROC_THRESHOLDS = (
     *(round(WEAKEST_SEED + 0.1 * step, 1) for step in range(25)),
@@ -54,21 +60,44 @@ class Searched:
     centres_um: Array
     prominences: Array
     circles_um: Array
+    link_um: float = LINK_UM
 
     def clusters(self, threshold: float) -> list[Cluster]:
-        return find_clusters(self.centres_um[self.prominences >= threshold])
+        return find_clusters(self.centres_um[self.prominences >= threshold], self.link_um)
 
     def tally(self, threshold: float) -> Tally:
         return tally(self.clusters(threshold), self.circles_um)
 
 
 def search(film: Film, mpp: float, settings: CalcificationSettings) -> Searched:
-    with open_slide(film.path, mpp) as slide:
-        grey = slide.read_grey(slide.grid().region)
+    grey = _read_grey(film.path, mpp)
     lowest = settings.model_copy(update={"threshold": WEAKEST_SEED})
-    specks = find_calcifications(grey, mpp, lowest).specks
+    try:
+        specks = find_calcifications(grey, mpp, lowest).specks
+    except SlideError as error:
+        raise SlideError(f"{film.path}: {error}") from error
     prominences = np.array([speck.prominence for speck in specks])
     return Searched(centres_of(specks), prominences, circles_um(film, len(grey), mpp))
+
+
+def read_predictions(folder: Path, films: Sequence[Film], mpp: float) -> list[Searched]:
+    """A mask for each film, named after it, in which each connected patch is one speck."""
+    masks, found = by_stem(folder, (*MASK_SUFFIXES, ".pgm")), []
+    for film in films:
+        if (path := masks.get(film.path.stem.lower())) is None:
+            raise UsageError(f"{folder} has no mask named {film.path.stem}")
+        mask = _read_grey(path, mpp) > 0
+        if mask.shape != _read_grey(film.path, mpp).shape:
+            raise UsageError(f"{path} is not of the size of {film.path.name}")
+        centres = cv2.connectedComponentsWithStats(mask.view(np.uint8))[3][1:]
+        certain, circles = np.full(len(centres), np.inf), circles_um(film, len(mask), mpp)
+        found.append(Searched((centres + 0.5) * mpp, certain, circles, RULE_LINK_UM))
+    return found
+
+
+def _read_grey(path: Path, mpp: float) -> Array:
+    with open_slide(path, mpp) as slide:
+        return slide.read_grey(slide.grid().region)
 
 
 def figures(tallies: Sequence[Tally]) -> dict[str, Any]:

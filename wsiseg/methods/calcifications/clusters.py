@@ -30,11 +30,11 @@ class Cluster:
         return self.specks_per_cm2 > DENSE_ABOVE_PER_CM2
 
 
-def find_clusters(centres_um: Array) -> list[Cluster]:
+def find_clusters(centres_um: Array, link_um: float = LINK_UM) -> list[Cluster]:
     """From the specks' (n, 2) x, y. The densest comes first."""
     # As precise as the stored table, so that the same clusters come from either.
     centres = centres_um.astype(np.float32).astype(float)
-    pairs = KDTree(centres).query_pairs(LINK_UM, output_type="ndarray")
+    pairs = KDTree(centres).query_pairs(link_um, output_type="ndarray")
     links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(centres),) * 2)
     _, groups = connected_components(links, directed=False)
     clusters = []
