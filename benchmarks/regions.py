@@ -11,7 +11,7 @@ from benchmarks.timing import cpu_seconds
 from wsiseg.methods.regions.basins import colour_gradient, find_basins
 from wsiseg.methods.regions.segmentation import segment_regions
 
-# The distance in RGB at which the baseline stops, which leaves it about as many regions.
+# The distance in RGB at which the baseline stops, which gives it about the same accuracy.
 BASELINE_DISTANCE = 30
 
 

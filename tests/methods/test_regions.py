@@ -49,6 +49,11 @@ def test_a_flat_noisy_image_is_one_region(mean, deviation):
     assert (segment_regions(noisy(np.full((300, 300, 3), mean), deviation)) == 1).all()
 
 
+def test_so_is_one_with_dead_pixels():
+    is_alive = np.random.default_rng(0).random((300, 300, 1)) > 0.02
+    assert (segment_regions(noisy(np.full((300, 300, 3), 128), 2) * is_alive) == 1).all()
+
+
 @pytest.mark.parametrize("deviation", [0, 6])
 def test_cells_that_differ_in_one_channel_each_are_told_apart(deviation):
     truth = np.zeros((150, 200), np.uint8)

@@ -7,11 +7,13 @@ from wsiseg.compiled import compiled
 from wsiseg.geometry import Array
 
 OUTSIDE = -1
+# A square would widen the ridge on a slanted edge, and let the water of one side cross it.
+CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def colour_gradient(rgb: Array) -> Array:
     """Dilation less erosion, in the channel where that is largest."""
-    red, green, blue = cv2.split(cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, np.ones((3, 3))))
+    red, green, blue = cv2.split(cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, CROSS))
     return cv2.max(cv2.max(red, green), blue)
 
 

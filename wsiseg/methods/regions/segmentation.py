@@ -45,7 +45,8 @@ class Basins:
     def __init__(self, rgb: Array, mask: Array, settings: RegionSettings) -> None:
         self._min_area_px = settings.min_area_px
         self.labels = find_basins(rgb, mask)
-        self.graph = Graph.of(self.labels, rgb)
+        # A dead pixel or a grain of dust would tint the whole of a small basin.
+        self.graph = Graph.of(self.labels, cv2.medianBlur(rgb, 3))
         self.levels = [self._levelled(c) for c in self.graph.colours.T.round().astype(np.uint8)]
 
     def _levelled(self, own: Array) -> Array:
