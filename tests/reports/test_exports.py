@@ -339,7 +339,7 @@ def test_an_export_that_fails_leaves_the_old_file_and_nothing_else(tmp_path, mon
 @pytest.mark.parametrize(
     ("format", "options", "message"),
     [
-        ("xml", {}, "geojson, ome-tiff, ome-zarr"),
+        ("svg", {}, "geojson, ome-tiff, ome-zarr"),
         ("ome-zarr", {"ome_zarr_version": "0.3"}, "0.4, 0.5"),
         ("geojson", {"layers": ["tisue"]}, "did you mean 'tissue'"),
         ("geojson", {"layers": ["net.probability"]}, "only labels and objects"),

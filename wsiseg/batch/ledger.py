@@ -38,12 +38,13 @@ class Ledger:
     def ok(self) -> bool:
         return not any(row["status"] in ("partial", "failed") for row in self.own_rows)
 
-    def preview(self, name: str, tissue_mm2: float | None) -> None:
+    def preview(self, name: str, tissue_mm2: float | None, is_whole_field: bool) -> None:
         """For a dry run. Without an area, the slide is finished already."""
         if tissue_mm2 is None:
             self._own[name] = self._stored[name]
         else:
-            self._note(Summary(slide=name, status="pending", tissue_mm2=tissue_mm2))
+            area = None if is_whole_field else tissue_mm2
+            self._note(Summary(slide=name, status="pending", tissue_mm2=area))
 
     def finish(self, summary: Summary) -> None:
         level = logging.WARNING if summary.status == "partial" else logging.INFO

@@ -44,7 +44,8 @@ class Batch:
                 [checked] = yield [Task(partial(check_slide, job, self.settings.dry_run))]
                 self.checked[job] = checked
                 if self.settings.dry_run:
-                    self.ledger.preview(job.folder.name, checked.tissue_mm2)
+                    is_field = checked.reuse.source.is_whole_field
+                    self.ledger.preview(job.folder.name, checked.tissue_mm2, is_field)
             except SlideError as error:
                 self.ledger.fail(job.folder.name, str(error))
             seen += 1

@@ -79,7 +79,7 @@ def segment(
     good = [row for row in outcome.rows if row["status"] != "failed"]
     print_rows(good)
     if outcome.expected_seconds is not None:
-        to_do = [row["tissue_mm2"] for row in good if row["status"] == "pending"]
+        to_do = [row["tissue_mm2"] or 0 for row in good if row["status"] == "pending"]
         print(
             f"Dry run: {len(to_do)} to do, about {sum(to_do):.1f} mm² of tissue, "
             f"expected time {duration(outcome.expected_seconds)}"

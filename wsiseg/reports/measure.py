@@ -54,6 +54,8 @@ def measure(result: Result, outlines: Outlines) -> Summary:
             row.reason = "; ".join(filter(None, [f"{lost} is unreadable", row.reason]))
         elif not tissue_mm2:
             row.reason = "no tissue was found"
+        elif not has_scale:
+            row.reason = "measured in pixels, for want of a pixel size"
         caveats = (run.caveat for run in result.summary.provenance.methods.values())
         row.reason = "; ".join(filter(None, [row.reason, *caveats]))
     worst = next((row for row in rows if row.status != "done"), rows[0])
