@@ -21,6 +21,7 @@ from wsiseg.engine import journal
 from wsiseg.engine.job import SlideJob
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.results.summary import Measuring
+from wsiseg.slides.tiff_pages import Pieces
 
 WSISEG = [sys.executable, "-m", "wsiseg"]
 
@@ -119,6 +120,17 @@ def damage_tile(path, x_px, y_px, level=0):
     with path.open("r+b") as file:
         file.seek(offset)
         file.write(bytes(count))
+
+
+def fail_tile(patch, x_px, y_px):
+    """A tile that cannot be read for now, as on a flaky network drive."""
+    decode = Pieces.decode
+
+    def failing(self, plane, tile, halved):
+        is_hit = (self.page.index, tile.x, tile.y) == (0, x_px, y_px)
+        return 1 / 0 if is_hit else decode(self, plane, tile, halved)
+
+    patch.setattr(Pieces, "decode", failing)
 
 
 def with_startup_code(folder, code):

@@ -26,7 +26,7 @@ _HOMES = {
     "report": "reports.rebuild",
     "segment": "batch.run",
     "segment_regions": "methods.regions.segmentation",
-    "train": "training.train",
+    "train": "training.choice",
     "view": "reports.viewer.server",
 }
 __all__ = [*_HOMES]

@@ -28,6 +28,13 @@ class Region:
     def between(cls, left: int, top: int, right: int, bottom: int) -> "Region":
         return cls(left, top, max(0, right - left), max(0, bottom - top))
 
+    @classmethod
+    def around(cls, regions: Iterable["Region"]) -> "Region":
+        lefts, tops, rights, bottoms = zip(
+            *((r.x, r.y, r.right, r.bottom) for r in regions), strict=True
+        )
+        return cls.between(min(lefts), min(tops), max(rights), max(bottoms))
+
     @property
     def right(self) -> int:
         return self.x + self.width

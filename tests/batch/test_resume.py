@@ -13,6 +13,7 @@ from tests.support import (
     WSISEG,
     assert_same_arrays,
     damage_tile,
+    fail_tile,
     journalled_blocks,
     network,
     pixel_model,
@@ -26,7 +27,6 @@ from tests.support import (
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.results.files import sole_writer
-from wsiseg.slides.tiff import TiffSource
 
 KILLS = 20
 WORKERS = 2
@@ -173,14 +173,7 @@ def test_a_rerun_tries_only_the_unreadable_blocks_again(tmp_path, slide, monkeyp
     model = network(pixel_model(tmp_path / "fine", mpp=1))
     whole = segment_here(slide, tmp_path / "whole", model)
     with monkeypatch.context() as patch:
-        sound = TiffSource.tile
-        patch.setattr(
-            TiffSource,
-            "tile",
-            lambda self, level, tile: (
-                1 / 0 if (level, tile.x, tile.y) == (0, 1200, 1200) else sound(self, level, tile)
-            ),
-        )
+        fail_tile(patch, 1200, 1200)
         assert segment_here(slide, tmp_path / "a", model, block_px=256).summary.status == "partial"
     with caplog.at_level("INFO", "wsiseg"):
         assert segment_here(slide, tmp_path / "a", model).summary.status == "done"

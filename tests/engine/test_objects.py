@@ -16,9 +16,8 @@ from ome_zarr_models import open_ome_zarr
 from skimage.measure import label, perimeter_crofton, regionprops_table
 
 import wsiseg
-from tests.support import assert_same_arrays, segment_here
+from tests.support import assert_same_arrays, fail_tile, segment_here
 from wsiseg.layers import Layer
-from wsiseg.slides.tiff import TiffSource
 
 MPP = 2.0
 PINK = (200, 110, 180)
@@ -183,15 +182,8 @@ def test_a_partial_result_redoes_only_its_damaged_block(tmp_path, monkeypatch, c
     monkeypatch.setattr(Given, "working_mpp", lambda self, frame: frame.mpp * 2)
     method = Given(blobs(0, (1200, 1600), (0, 1), 5), {"columns": ("colour",)})
     whole = segment_here(slide, tmp_path / "whole", method, block_px=256)
-    sound = TiffSource.tile
     with monkeypatch.context() as patch:
-        patch.setattr(
-            TiffSource,
-            "tile",
-            lambda self, level, tile: (
-                1 / 0 if (level, tile.x, tile.y) == (0, 1200, 1200) else sound(self, level, tile)
-            ),
-        )
+        fail_tile(patch, 1200, 1200)
         assert segment_here(slide, tmp_path / "a", method, block_px=256).summary.status == "partial"
     with caplog.at_level("INFO", "wsiseg"):
         mended = segment_here(slide, tmp_path / "a", method)

@@ -7,7 +7,7 @@ import torch
 import wsiseg
 from tests.support import small_drawing
 from wsiseg.geometry import Grid
-from wsiseg.methods.network import answer_for
+from wsiseg.methods.answers import answer_for
 from wsiseg.methods.windows import Windows, blend
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.cuda import TorchRuntime

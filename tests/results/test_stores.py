@@ -44,6 +44,7 @@ def test_the_summary_records_how_it_was_made(segmented, pixel):
         "model_hash": wsiseg.load_model(pixel).content_hash(),
         "precision": "fp32",
         "tta": False,
+        "fast": False,
     }
     assert run["details"]["runtime"].startswith("openvino")
     assert run["versions"]["wsiseg"] == wsiseg.__version__
@@ -83,3 +84,10 @@ def test_publishing_that_was_cut_short_is_finished_later(
     publishing.finish_all_publishing(tmp_path)
     assert_same_arrays(original, folder)
     assert not work.exists()
+
+
+def test_the_summary_says_where_the_time_went(segmented):
+    summary = wsiseg.open_result(segmented).summary
+    assert min(dict(summary.seconds).values()) > 0
+    by_method = sum(run.seconds.compute for run in summary.provenance.methods.values())
+    assert summary.seconds.compute == pytest.approx(by_method)

@@ -90,4 +90,6 @@ def _network(model: Model, settings: Settings, on_gpu: bool) -> NetworkMethod:
     if settings.precision == "int8" and not model.has_checked_int8:
         raise UsageError(f"{model.name} has no int8 file that passed its check against fp32")
     on_cpu = settings.precision or ("int8" if model.has_checked_int8 else "fp32")
-    return NetworkMethod(model, model.content_hash(), "fp16" if on_gpu else on_cpu, settings.tta)
+    return NetworkMethod(
+        model, model.content_hash(), "fp16" if on_gpu else on_cpu, settings.tta, settings.fast
+    )

@@ -21,6 +21,7 @@ from uuid import uuid4
 from distributed import Future, KilledWorker
 
 from wsiseg.batch.cluster import Cluster
+from wsiseg.engine.clock import running_task
 from wsiseg.errors import RunStopped, SlideError, WsisegError, one_line
 
 log = logging.getLogger(__name__)
@@ -61,11 +62,12 @@ def as_run_stopped(error: BaseException) -> RunStopped | None:
     return error if isinstance(error, RunStopped) else None
 
 
-def _guarded(check: Callable[[], None], call: Callable[[], Any]) -> Any:
+def _guarded(run: str, check: Callable[[], None], call: Callable[[], Any]) -> Any:
     """Runs on a worker. Errors come back as values, whether or not they can be pickled."""
     try:
-        check()
-        return call()
+        with running_task(run):
+            check()
+            return call()
     except Exception as error:
         details = "" if isinstance(error, WsisegError) else traceback.format_exc()
         return _Failure(as_run_stopped(error) or SlideError(one_line(error)), details)
@@ -120,7 +122,7 @@ class Dispatcher:
 
     def _submit(self, slide: _Slide, index: int, task: Task) -> "Future[Any]":
         # As one partial, the arguments are pickled whole and Dask does not search through them.
-        call = partial(_guarded, self._check, task.call)
+        call = partial(_guarded, self._cluster.client.id, self._check, task.call)
         future: Future[Any] = self._cluster.client.submit(call, key=f"wsiseg-{uuid4().hex}")
         self._flying[future] = slide, index, task
         future.add_done_callback(self._landed.put)

@@ -46,6 +46,7 @@ class Settings(Measuring):
     precision: Precision | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     tta: bool = False
+    fast: bool = False
     regions: Path | None = None
     overwrite: bool = False
     dry_run: bool = False

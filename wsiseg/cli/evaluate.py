@@ -36,6 +36,7 @@ def evaluate(
     precision: Annotated[str | None, Option(help="fp32 or int8.")] = None,
     device: Annotated[str | None, Option(help="auto, cpu or cuda.")] = None,
     tta: Annotated[bool, Option("--tta", help="Average over flips and turns.")] = False,
+    fast: Annotated[bool, Option("--fast", help="As for `segment`.")] = False,
     workers: Annotated[int | None, Option(help="Local worker processes.")] = None,
 ) -> None:
     """Score a model, a method or ready predictions under a benchmark's rules."""
@@ -70,6 +71,7 @@ def evaluate(
                 precision=precision,
                 device=device,
                 tta=tta,
+                fast=fast,
                 workers=workers,
             )
     print(f"{metrics['scored']} on {metrics['images']} images ({metrics['split']})")

@@ -38,6 +38,13 @@ def segment(
     tta: Annotated[
         bool, Option("--tta", help="Average over flips and turns; 8 times the work.")
     ] = False,
+    fast: Annotated[
+        bool,
+        Option(
+            "--fast",
+            help="Full pass only where a coarse one suspects tumour. Can miss lesions.",
+        ),
+    ] = False,
     workers: Annotated[
         int | None, Option(help="Local worker processes. By default one a core.")
     ] = None,
@@ -66,7 +73,7 @@ def segment(
     }
     options |= {"scheduler": scheduler, "regions": regions}
     switches = {"model": model, "method": method, "tta": tta, "trust_model": trust_model}
-    switches |= {"overwrite": overwrite, "dry_run": dry_run}
+    switches |= {"fast": fast, "overwrite": overwrite, "dry_run": dry_run}
     options |= {key: value for key, value in switches.items() if value}
     try:
         from wsiseg.batch import run

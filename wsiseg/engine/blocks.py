@@ -1,18 +1,19 @@
 """The task at the heart of a run: read a block with its margin, apply a method, write the block."""
 
 import time
-from functools import partial
+from contextlib import suppress
 
 import numpy as np
 
-from wsiseg.engine import margins
+from wsiseg.engine.clock import Clock
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.journal import BlockRecord
+from wsiseg.engine.margins import Inboxes
 from wsiseg.engine.objects.tasks import keep_pieces
 from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
 from wsiseg.engine.sharing import Work
 from wsiseg.engine.survey import load_survey
-from wsiseg.geometry import Region
+from wsiseg.geometry import Array, BoxUm, Region
 from wsiseg.methods.base import Block, Method, Survey
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.slides.slide import Tiles
@@ -28,39 +29,68 @@ def run_blocks(job: SlideJob, tissue_layer: Pyramid | None, group: list[Work]) -
     return [run_block(job, plan, tissue_layer, core, tiles) for plan, core in group]
 
 
+class _DamageFound(Exception):
+    """A method has to start again, with less tissue."""
+
+
 def run_block(
     job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Region, tiles: Tiles | None
 ) -> BlockRecord:
     """Without a tissue layer, the method is the one that makes it, and sees the survey's."""
-    survey, grid = load_survey(job), plan.grid
+    survey, grid, clock = load_survey(job), plan.grid, Clock()
     region = plan.method.reach(core, grid)
     on_canvas = region & grid.region
     tissue = np.zeros(region.shape, bool)
-    tissue[on_canvas.within(region)] = (
-        tissue_layer.sample(grid, on_canvas, level=0)
-        if tissue_layer
-        else grid.sample(on_canvas, survey.grid, survey.around_tissue)
-    )
+    with clock.timing("read"):
+        tissue[on_canvas.within(region)] = (
+            tissue_layer.sample(grid, on_canvas, level=0)
+            if tissue_layer
+            else grid.sample(on_canvas, survey.grid, survey.around_tissue)
+        )
     if not tissue[core.within(region)].any():
-        return BlockRecord(x=core.x, y=core.y)
-    rgb, unreadable = job.read(region, grid.mpp, tiles)
+        return BlockRecord(x=core.x, y=core.y, seconds=clock.seconds)
+    unreadable: dict[BoxUm, str] = {}
+
+    def read(part: Region, mpp: float) -> Array:
+        with clock.timing("read"):
+            rgb, damage = job.read(part, mpp, tiles)
+        if damage.keys() - unreadable.keys():
+            unreadable.update(damage)
+            raise _DamageFound
+        return rgb
+
+    inboxes = Inboxes(plan, core)
+    while True:
+        sound = (
+            tissue & ~grid.mask_of(unreadable, region) if unreadable and tissue_layer else tissue
+        )
+        # A neighbour must come upon the damage itself, to record it.
+        margins = None if unreadable else inboxes
+        with suppress(_DamageFound):
+            _apply(
+                plan, Block(grid, core, region, read, sound, survey, plan.learned, margins), clock
+            )
+            break
+    inboxes.discard()
     lost = [
         box
         for box in unreadable
         if (part := grid.covering(box) & core).area and tissue[part.within(region)].any()
     ]
-    if unreadable and tissue_layer:
-        tissue &= ~grid.mask_of(unreadable, region)
-    once = partial(margins.once, plan, core)
-    block = Block(grid, core, region, rgb, tissue, survey, plan.learned, once)
-    outputs = plan.method.apply(block)
-    for layer in plan.method.layers:
-        if layer.kind == "objects":
-            keep_pieces(plan, layer, block, outputs[layer.name])
-        else:
-            plan.writer(layer).write_block(core.coarser(layer.step), outputs[layer.name])
-    margins.discard(plan, core)
-    return BlockRecord(x=core.x, y=core.y, unreadable_um=lost, retry=bool(unreadable))
+    return BlockRecord(
+        x=core.x, y=core.y, unreadable_um=lost, retry=bool(unreadable), seconds=clock.seconds
+    )
+
+
+def _apply(plan: Plan, block: Block, clock: Clock) -> None:
+    with clock.timing("compute"):
+        outputs = plan.method.apply(block)
+        for layer in plan.object_layers:
+            keep_pieces(plan, layer, block, outputs.pop(layer.name))
+    with clock.timing("write"):
+        for layer in plan.method.layers:
+            if layer.name in outputs:
+                plan.writer(layer).write_block(block.core.coarser(layer.step), outputs[layer.name])
 
 
 def expected_seconds(job: SlideJob, survey: Survey, method: Method) -> float:
@@ -76,8 +106,8 @@ def expected_seconds(job: SlideJob, survey: Survey, method: Method) -> float:
 
     def seconds_per_pixel(core: Region) -> float:
         started, region = time.perf_counter(), method.reach(core, grid)
-        rgb, tissue = job.read(region, grid.mpp)[0], np.ones(region.shape, bool)
-        method.apply(Block(grid, core, region, rgb, tissue, survey, learned))
+        read, tissue = lambda *part: job.read(*part)[0], np.ones(region.shape, bool)
+        method.apply(Block(grid, core, region, read, tissue, survey, learned))
         return (time.perf_counter() - started) / region.area
 
     seconds_per_pixel(Region(fullest.x, fullest.y, 1, 1))  # Loads the model.

@@ -17,7 +17,7 @@ from wsiseg.geometry import BoxUm, Grid
 from wsiseg.layers import Layer
 from wsiseg.results.pyramid import PyramidWriter
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER
-from wsiseg.results.summary import MethodRun, Provenance, StoredLayer, Summary
+from wsiseg.results.summary import MethodRun, Provenance, Seconds, StoredLayer, Summary
 
 UNREADABLE = Layer(UNREADABLE_LAYER, "labels", ("readable", "unreadable"), ((0, 0, 0), (200, 0, 0)))
 LIBRARIES = ("wsiseg", "numpy", "zarr", "distributed", "tifffile", "imagecodecs", "openslide-bin")
@@ -53,7 +53,9 @@ def join_layers(
         layers[UNREADABLE_LAYER] = _stored(UNREADABLE, writer, None)
         staged[writer.path.name] = writer.path
     provenance = Provenance(source=reuse.source, methods=runs)
-    return Summary(slide=job.folder.name, layers=layers, provenance=provenance), staged
+    seconds = Seconds.summed(dict(run.seconds) for run in runs.values())
+    summary = Summary(slide=job.folder.name, layers=layers, seconds=seconds, provenance=provenance)
+    return summary, staged
 
 
 def _stored(layer: Layer, writer: PyramidWriter, method: str | None) -> StoredLayer:
@@ -77,6 +79,7 @@ def _method_run(plan: Plan, unreadable_before: list[BoxUm]) -> MethodRun:
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         block_px=plan.block_px,
         blocks=len(records),
+        seconds=Seconds.summed(record.seconds for record in records.values()),
         basis=plan.basis,
         caveat=getattr(plan.learned, "caveat", ""),
         unreadable_um=sorted({*unreadable_before, *unreadable_in(plan)}),

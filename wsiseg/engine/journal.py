@@ -17,6 +17,7 @@ class BlockRecord(BaseModel):
     unreadable_um: list[BoxUm] = []
     # Set where any tile was unreadable, in the margin too.
     retry: bool = False
+    seconds: dict[str, float] = {}
 
 
 def append(folder: Path, *records: BlockRecord) -> None:

@@ -3,47 +3,51 @@
 It only saves time: a block that finds nothing waiting computes the same values itself.
 """
 
-import time
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from shutil import rmtree
 from uuid import uuid4
 
 import numpy as np
+from safetensors.numpy import load_file, save
 
 from wsiseg.engine.plan import MARGINS_FOLDER, Plan
 from wsiseg.geometry import Region
 from wsiseg.methods.base import Outputs
 
-WORTH_PASSING_S = 0.03
 
+@dataclass(frozen=True)
+class Inboxes:
+    plan: Plan
+    core: Region
 
-def once(plan: Plan, core: Region, part: Region, compute: Callable[[], Outputs]) -> Outputs:
-    name = f"{part.x}-{part.y}-{part.width}-{part.height}.npz"
-    with suppress(FileNotFoundError), np.load(_inbox(plan, core) / name) as passed:
-        return dict(passed)
-    started = time.perf_counter()
-    outputs = compute()
-    if time.perf_counter() - started > WORTH_PASSING_S:
-        for block in (part & plan.grid.region).tiles(plan.block_px):
-            if (block.x, block.y) != (core.x, core.y):
-                _leave(_inbox(plan, block) / name, outputs)
-    return outputs
+    def holds(self, part: Region) -> bool:
+        return self._file(self.core, part).exists()
 
+    def take(self, part: Region) -> Outputs:
+        return load_file(self._file(self.core, part))
 
-def discard(plan: Plan, core: Region) -> None:
-    rmtree(_inbox(plan, core), ignore_errors=True)
+    def leave(self, part: Region, outputs: Outputs) -> None:
+        blocks = (part & self.plan.grid.region).tiles(self.plan.block_px)
+        others = [each for each in blocks if (each.x, each.y) != (self.core.x, self.core.y)]
+        if not others:
+            return
+        content = save({name: np.ascontiguousarray(each) for name, each in outputs.items()})
+        for block in others:
+            file = self._file(block, part)
+            scratch = file.with_name(uuid4().hex)
+            # The neighbour may finish, and remove its inbox, at any moment.
+            with suppress(FileNotFoundError, FileExistsError):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                scratch.write_bytes(content)
+                scratch.replace(file)
 
+    def discard(self) -> None:
+        rmtree(self._inbox(self.core), ignore_errors=True)
 
-def _inbox(plan: Plan, block: Region) -> Path:
-    return plan.folder / MARGINS_FOLDER / f"{block.x}-{block.y}"
+    def _inbox(self, block: Region) -> Path:
+        return self.plan.folder / MARGINS_FOLDER / f"{block.x}-{block.y}"
 
-
-def _leave(file: Path, outputs: Outputs) -> None:
-    scratch = file.with_name(f"{uuid4().hex}.npz")
-    # The neighbour may finish, and remove its inbox, at any moment.
-    with suppress(FileNotFoundError, FileExistsError):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(scratch, allow_pickle=False, **outputs)
-        scratch.replace(file)
+    def _file(self, block: Region, part: Region) -> Path:
+        return self._inbox(block) / f"{part.x}-{part.y}-{part.width}-{part.height}"

@@ -1,7 +1,9 @@
 """The one interface between the engine and a method. A method knows no Dask, Zarr or files."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import cv2
@@ -14,6 +16,8 @@ from wsiseg.slides.frame import Frame
 
 # How far, in overview pixels, the exact edge of the tissue may lie from the rough one.
 EDGE_DOUBT_PX = 3
+# Quicker work is done again sooner than it is passed to a neighbour.
+WORTH_PASSING_S = 0.008
 Outputs = dict[str, Array]
 
 
@@ -54,8 +58,14 @@ def require_fine_enough(frame: Frame, name: str, working_mpp: float, coarsest_mp
         )
 
 
-def _compute_here(part: Region, compute: Callable[[], Outputs]) -> Outputs:
-    return compute()
+class Margins(Protocol):
+    """Where blocks leave each other the work on a region that several of them need."""
+
+    def holds(self, part: Region) -> bool: ...
+
+    def take(self, part: Region) -> Outputs: ...
+
+    def leave(self, part: Region, outputs: Outputs) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -65,13 +75,27 @@ class Block:
     grid: Grid
     core: Region
     region: Region
-    rgb: Array
+    # RGB for any part of `region`, in pixels of any size. Only what is asked for gets decoded.
+    read: Callable[[Region, float], Array]
     tissue: Array
     survey: Survey
     # What `Method.learn` returned for this slide.
     learned: Any = None
-    # For work on a region that neighbours need too: whoever comes later gets the first's result.
-    once: Callable[[Region, Callable[[], Outputs]], Outputs] = _compute_here
+    margins: Margins | None = None
+
+    @cached_property
+    def rgb(self) -> Array:
+        return self.read(self.region, self.grid.mpp)
+
+    def once(self, part: Region, compute: Callable[[], Outputs]) -> Outputs:
+        """What a neighbour left for `part`, or else the work itself, passed on if it was slow."""
+        if self.margins and self.margins.holds(part):
+            return self.margins.take(part)
+        started = time.perf_counter()
+        outputs = compute()
+        if self.margins and time.perf_counter() - started > WORTH_PASSING_S:
+            self.margins.leave(part, outputs)
+        return outputs
 
 
 class Method(Protocol):

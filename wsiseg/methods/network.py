@@ -1,9 +1,9 @@
 """A model as a method: windows through a runtime, blended into labels and probabilities."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any, Literal
 
@@ -11,24 +11,24 @@ import cv2
 import numpy as np
 
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Array, Grid, Region
+from wsiseg.geometry import Array, Grid, Region, paste
 from wsiseg.layers import Layer, class_colours
-from wsiseg.methods import instances
-from wsiseg.methods.base import Block, Outputs, Survey
+from wsiseg.methods import fast, instances
+from wsiseg.methods.answers import Pass, windows_of
+from wsiseg.methods.base import Block, Outputs, Survey, require_fine_enough
 from wsiseg.methods.sampling import slide_stains
-from wsiseg.methods.windows import Windows, blend
-from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Card, Precision
+from wsiseg.models.card import COARSE_STEP, FEATURE_CELL_PX, MEMBER_STRIDE_PX, Precision
 from wsiseg.models.familiarity import Familiarity, tissue_per_cell
 from wsiseg.models.folder import Model
-from wsiseg.models.runtime import Runtime, Tensor, run_with_flips
+from wsiseg.models.runtime import Runtime
 from wsiseg.slides.frame import Frame
-from wsiseg.slides.slide import WHITE
-from wsiseg.stains import Stains, normalise_stains
+from wsiseg.stains import Stains
 
 # Enlarging a slide more than this only shows the network blur.
 COARSEST_SLIDE = 2.0
 UNFAMILIAR_COLOUR = (90, 90, 90)
 OBJECT_COLOUR = (86, 180, 233)
+STRIP_PX = 32
 _loading = threading.Lock()
 
 
@@ -39,6 +39,7 @@ class NetworkMethod:
     # Half precision means the GPU.
     precision: Precision | Literal["fp16"]
     tta: bool = False
+    fast: bool = False
     needs_h_and_e = True
 
     @property
@@ -47,7 +48,8 @@ class NetworkMethod:
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"model_hash": self.model_hash, "precision": self.precision, "tta": self.tta}
+        settings = {"precision": self.precision, "tta": self.tta, "fast": self.fast}
+        return {"model_hash": self.model_hash, **settings}
 
     @property
     def details(self) -> dict[str, Any]:
@@ -97,26 +99,24 @@ class NetworkMethod:
         )
 
     @property
-    def windows(self) -> Windows:
-        return Windows(self.model.card.answer_px, self.model.card.stride_px)
-
-    @property
     def _margin_px(self) -> int:
         """How far beyond a block its answers are needed."""
         return instances.MARGIN_PX if self.model.card.has_boundaries else 0
 
     def working_mpp(self, frame: Frame) -> float:
-        mpp, slide_mpp = self.model.card.mpp, max(frame.mpp_x, frame.mpp_y)
-        if slide_mpp > COARSEST_SLIDE * mpp * 1.01:
-            raise SlideError(
-                f"at {slide_mpp:.4g} µm/px it is too coarse for {self.name}, which works at "
-                f"{mpp:g}; if that pixel size is wrong, give the true one with --mpp"
-            )
+        mpp = self.model.card.mpp
+        require_fine_enough(frame, self.name, mpp, COARSEST_SLIDE * mpp)
         return mpp
 
     def reach(self, core: Region, grid: Grid) -> Region:
-        area = core.grown(self._margin_px) & grid.region
-        return self.windows.reach(area, grid).grown(self.model.card.crop_px)
+        area, windows = core.grown(self._margin_px) & grid.region, windows_of(self.model.card)
+        seen = [windows.reach(area, grid)]
+        if self.fast:
+            coarse = windows.reach(fast.surroundings(area, grid), grid.at(grid.mpp * COARSE_STEP))
+            seen.append(coarse.scaled(COARSE_STEP))
+        return Region.around(seen).grown(
+            self.model.card.crop_px * (COARSE_STEP if self.fast else 1)
+        )
 
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> Stains | None:
         card = self.model.card
@@ -129,72 +129,50 @@ class NetworkMethod:
 
     def apply(self, block: Block) -> Outputs:
         with _loading:
-            runtime, familiarity = _load(self)
+            full, coarse = _load(self)
         area = block.core.grown(self._margin_px) & block.grid.region
-        blended = blend(
-            self._answers(block, area, runtime, familiarity), self.windows, area, runtime
-        )
+        around = block.tissue[area.within(block.region)]
+        if not around.any():  # All of it turned out to be unreadable.
+            return {layer.name: _empty(layer, block.core) for layer in self.layers}
+        if self.fast:
+            blended = fast.gated_answers(block, area, coarse, full)
+        else:
+            blended = full.answers(block, area, around)
 
-        def in_core(name: str, step: int = 1) -> Array:
-            rows, columns = block.core.coarser(step).within(area.coarser(step))
-            return blended[name][:, rows, columns]
+        def in_core(array: Array, step: int = 1) -> Array:
+            return array[..., *block.core.coarser(step).within(area.coarser(step))]
 
-        if not -0.01 <= blended["probabilities"].min() <= blended["probabilities"].max() <= 1.01:
-            raise SlideError(f"{self.name} gave values that are not probabilities")
-        labels = most_probable(blended["probabilities"]) * block.tissue[area.within(block.region)]
-        tissue = block.tissue[block.core.within(block.region)]
-        outputs = {
-            self.name: labels[block.core.within(area)],
-            f"{self.name}.probability": np.stack(
-                [_to_bytes(plane) * tissue for plane in in_core("probabilities")]
-            ),
-        }
+        labels, chances = self._as_bytes(blended["probabilities"], around)
+        tissue = in_core(around)
+        outputs = {self.name: in_core(labels), f"{self.name}.probability": in_core(chances)}
         if "boundary" in blended:
-            ids = np.pad(instances.separate(labels > 0, blended["boundary"][0]), 1)
-            outputs[f"{self.name}.objects"] = ids[block.core.grown(1).within(area.grown(1))]
+            ids = instances.separate(labels > 0, blended["boundary"][0])
+            ring = outputs[f"{self.name}.objects"] = np.zeros(block.core.grown(1).shape, ids.dtype)
+            paste(ring, block.core.grown(1), ids, area)
         if self._members:
-            disputed = self._disagreement(in_core("members", MEMBER_STRIDE_PX))
-            outputs[f"{self.name}.disagreement"] = disputed * (
-                tissue_per_cell(tissue, MEMBER_STRIDE_PX) > 0
-            )
-        if familiarity:
-            is_far = (in_core("distance", FEATURE_CELL_PX)[0] > 1) & (
-                tissue_per_cell(tissue, FEATURE_CELL_PX) > 0
-            )
-            outputs[f"{self.name}.unfamiliar"] = is_far.view(np.uint8)
+            disputed = self._disagreement(in_core(blended["members"], MEMBER_STRIDE_PX))
+            on_tissue = tissue_per_cell(tissue, MEMBER_STRIDE_PX) > 0
+            outputs[f"{self.name}.disagreement"] = disputed * on_tissue
+        if "distance" in blended:
+            is_far = in_core(blended["distance"][0], FEATURE_CELL_PX) > 1
+            on_tissue = tissue_per_cell(tissue, FEATURE_CELL_PX) > 0
+            outputs[f"{self.name}.unfamiliar"] = (is_far & on_tissue).view(np.uint8)
         return outputs
 
-    def _answers(
-        self, block: Block, area: Region, runtime: Runtime, familiarity: Familiarity | None
-    ) -> Iterator[tuple[Region, dict[str, Tensor]]]:
-        def run(windows: list[Region]) -> dict[str, Tensor]:
-            places = [each.grown(self.model.card.crop_px).within(block.region) for each in windows]
-            views = [block.rgb[place] for place in places]
-            if block.learned:
-                views = [normalise_stains(view, block.learned) for view in views]
-            batch = np.stack(views)
-            outputs = run_with_flips(runtime, batch) if self.tta else runtime.run(batch)
-            features = outputs.pop("features", None)
-            if familiarity:
-                tissue = np.stack(
-                    [tissue_per_cell(block.tissue[place], FEATURE_CELL_PX) for place in places]
-                )
-                distances = familiarity.distances(runtime.to_numpy(features), tissue)
-                outputs["distance"] = runtime.to_device(distances[:, None])
-            return outputs
-
-        needed = [
-            window
-            for window in self.windows.over(area, block.grid)
-            if block.tissue[(window & area).within(block.region)].any()
-        ]
-        for start in range(0, len(needed), runtime.batch_size):
-            windows = needed[start : start + runtime.batch_size]
-            # A GPU runs a window again sooner than it could fetch a neighbour's answer.
-            on_cpu, needed_in = runtime.xp is np, windows[0].grown(self._margin_px)
-            outputs = block.once(needed_in, partial(run, windows)) if on_cpu else run(windows)
-            for n, window in enumerate(windows):
-                yield window, {name: batch[n] for name, batch in outputs.items()}
+    def _as_bytes(self, probabilities: Array, tissue: Array) -> tuple[Array, Array]:
+        """Labels and probabilities, cleared on glass. A strip at a time stays in the cache."""
+        labels, chances = np.zeros(tissue.shape, np.uint8), np.zeros(probabilities.shape, np.uint8)
+        for top in range(0, len(tissue), STRIP_PX):
+            rows = slice(top, top + STRIP_PX)
+            if not tissue[rows].any():
+                continue
+            strip, counts = probabilities[:, rows], tissue[rows].view(np.uint8)
+            if not -0.01 <= strip.min() <= strip.max() <= 1.01:
+                raise SlideError(f"{self.name} gave values that are not probabilities")
+            np.multiply(most_probable(strip), counts, out=labels[rows])
+            for plane, out in zip(strip, chances[:, rows], strict=True):
+                np.multiply(cv2.convertScaleAbs(plane, alpha=255), counts, out=out)
+        return labels, chances
 
     def _disagreement(self, answers: Array) -> Array:
         members = np.split(answers, len(self._members))
@@ -207,7 +185,8 @@ class NetworkMethod:
 
 
 @lru_cache(maxsize=8)
-def _load(method: NetworkMethod) -> tuple[Runtime, Familiarity | None]:
+def _load(method: NetworkMethod) -> tuple[Pass, Pass]:
+    """The full pass, and the coarse one of `--fast`."""
     model = method.model
     if model.content_hash() != method.model_hash:
         raise SlideError(f"the model in {model.folder} changed during the run")
@@ -219,32 +198,34 @@ def _load(method: NetworkMethod) -> tuple[Runtime, Familiarity | None]:
         from wsiseg.models.cpu import CpuRuntime
 
         runtime = CpuRuntime(model.graph(method.precision), model.card)
-    file, is_int8 = model.familiarity_file, method.precision == "int8"
-    return runtime, Familiarity.load(file, "int8" if is_int8 else "fp32") if file else None
+    file, precision = model.familiarity_file, "int8" if method.precision == "int8" else "fp32"
+    full, coarse = (
+        Pass(
+            runtime,
+            model.card,
+            Familiarity.load(file, precision, step) if file else None,
+            tta,
+            step,
+            margin,
+        )
+        for step, tta, margin in [
+            (1, method.tta, method._margin_px),
+            (COARSE_STEP, False, method._margin_px + fast.MARGIN_PX),
+        ]
+    )
+    return full, coarse
 
 
-def answer_for(runtime: Runtime, card: Card, rgb: Array) -> Outputs:
-    """A hybrid's outputs for a whole (y, x, 3) image at its resolution, with no tissue mask."""
-    windows, grid = Windows(card.window_px, card.stride_px), Grid(rgb.shape[1], rgb.shape[0], 1)
-    padded = np.full((*windows.reach(grid.region, grid).shape, 3), WHITE, np.uint8)
-    padded[grid.region.slices] = rgb
-
-    def answer(window: Region) -> dict[str, Tensor]:
-        outputs = runtime.run(padded[window.slices][None].copy())
-        return {name: batch[0] for name, batch in outputs.items()}
-
-    answers = ((window, answer(window)) for window in windows.over(grid.region, grid))
-    return blend(answers, windows, grid.region, runtime)
+def _empty(layer: Layer, core: Region) -> Array:
+    region = core.coarser(layer.step).grown(layer.kind == "objects")
+    channels = [len(layer.classes)] * (layer.kind == "probabilities")
+    return np.zeros((*channels, *region.shape), np.uint8)
 
 
 def most_probable(probabilities: Array) -> Array:
     """argmax over the first axis as uint8, several times faster than numpy's for a few classes."""
     labels, best = np.zeros(probabilities.shape[1:], np.uint8), probabilities[0]
     for label, plane in enumerate(probabilities[1:], start=1):
-        np.maximum(labels, (plane > best) * np.uint8(label), out=labels)
+        np.maximum(labels, (plane > best).view(np.uint8) * np.uint8(label), out=labels)
         best = np.maximum(best, plane)
     return labels
-
-
-def _to_bytes(probability: Array) -> Array:
-    return cv2.convertScaleAbs(probability, alpha=255)

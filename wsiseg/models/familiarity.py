@@ -30,9 +30,9 @@ class Familiarity:
     towards_decoys: Array
 
     @classmethod
-    def load(cls, path: Path, precision: Precision) -> "Familiarity":
+    def load(cls, path: Path, precision: str, step: int = 1) -> "Familiarity":
         stored = load_file(path)
-        return cls(*(stored[f"{precision}.{field.name}"] for field in fields(cls)))
+        return cls(*(stored[f"{precision}.{step}.{field.name}"] for field in fields(cls)))
 
     def tests(self, descriptions: Array) -> tuple[Array, Array]:
         centred = descriptions - self.mean
@@ -49,11 +49,14 @@ class Familiarity:
         )
 
 
-def save_familiarity(path: Path, statistics: Mapping[Precision, Familiarity]) -> None:
-    """Each precision has its own: int8 shifts features in directions where tissue hardly varies."""
+def save_familiarity(path: Path, statistics: Mapping[tuple[Precision, int], Familiarity]) -> None:
+    """By precision, and by the step of the pass: 1, or the coarse one of `--fast`.
+
+    int8 needs its own, since it shifts features in directions where tissue hardly varies.
+    """
     arrays = {
-        f"{precision}.{name}": np.ascontiguousarray(array)
-        for precision, each in statistics.items()
+        f"{precision}.{step}.{name}": np.ascontiguousarray(array)
+        for (precision, step), each in statistics.items()
         for name, array in asdict(each).items()
     }
     path.write_bytes(save(arrays))
@@ -76,6 +79,6 @@ def describe(features: Array, tissue: Array) -> Array:
 def tissue_per_cell(tissue: Array, cell_px: int) -> Array:
     """The share of each square cell that is tissue, as float32."""
     rows, columns = (-(-side // cell_px) for side in tissue.shape)
-    padded = np.zeros((rows * cell_px, columns * cell_px), np.float32)
-    padded[: tissue.shape[0], : tissue.shape[1]] = tissue
-    return cv2.resize(padded, (columns, rows), interpolation=cv2.INTER_AREA)
+    padding = [(0, rows * cell_px - len(tissue)), (0, columns * cell_px - tissue.shape[1])]
+    corners = cv2.integral(np.pad(tissue, padding).view(np.uint8))[::cell_px, ::cell_px]
+    return (np.diff(np.diff(corners, axis=0), axis=1) / cell_px**2).astype(np.float32)

@@ -7,17 +7,19 @@ own. The coarse levels, where that would make tiny files, are built when all blo
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-import zarr
-from zarr.codecs import ZstdCodec
 
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer
-from wsiseg.results.files import flush_to_disk
+from wsiseg.results.files import flush_to_disk, remove
 from wsiseg.results.ome import layer_metadata
+from wsiseg.results.shards import Shards, create_group
+
+if TYPE_CHECKING:
+    import zarr
 
 TOP_LEVEL_PX = 512
 CHUNK_PX = 512
@@ -45,22 +47,23 @@ def halve(data: Array, level: int) -> Array:
 
 
 class Pyramid:
-    _mode: Literal["r", "r+"] = "r"
-
     def __init__(self, path: Path, grid: Grid) -> None:
         self.path, self.grid = path, grid
         self.grids = level_grids(grid)
-        self._arrays: dict[int, zarr.Array[Any]] = {}
+        self._levels: dict[int, Shards] = {}
 
     def array(self, level: int = 0) -> "zarr.Array[Any]":
-        if level not in self._arrays:
-            self._arrays[level] = zarr.open_array(
-                self.path / str(level), mode=self._mode, zarr_format=3
-            )
-        return self._arrays[level]
+        import zarr
+
+        return zarr.open_array(self.path / str(level), mode="r", zarr_format=3)
+
+    def shards(self, level: int = 0) -> Shards:
+        if level not in self._levels:
+            self._levels[level] = Shards.open(self.path / str(level))
+        return self._levels[level]
 
     def read(self, region: Region, level: int = 0) -> Array:
-        return np.asarray(self.array(level)[(..., *region.slices)])
+        return self.shards(level).read(region)
 
     def sample(self, grid: Grid, region: Region, level: int | None = None) -> Array:
         """The nearest pixels over a region of any grid, by default from the best level for it."""
@@ -74,23 +77,12 @@ class Pyramid:
 
     def holds_anything(self, region: Region) -> bool:
         """False only where a finished layer is certainly all zero, and without reading it."""
-        shards = region.tiles(_shard_px(self.array()))
-        return any(self._shard_file(0, shard).exists() for shard in shards)
-
-    def _shard_file(self, level: int, region: Region) -> Path:
-        array = self.array(level)
-        index = (
-            *[0] * (array.ndim - 2),
-            region.y // _shard_px(array),
-            region.x // _shard_px(array),
-        )
-        return self.path / str(level) / array.metadata.encode_chunk_key(index)
+        shards = self.shards()
+        return any(shards.file(shard).exists() for shard in region.tiles(shards.shard_px))
 
 
 class PyramidWriter(Pyramid):
     """`block_px` is the side of a block in this layer's own pixels."""
-
-    _mode = "r+"
 
     def __init__(self, path: Path, grid: Grid, block_px: int) -> None:
         super().__init__(path, grid)
@@ -104,46 +96,26 @@ class PyramidWriter(Pyramid):
 
     def create(self, layer: Layer, has_scale: bool = True) -> None:
         metadata = layer_metadata(layer, [grid.mpp for grid in self.grids], has_scale)
-        zarr.create_group(self.path, attributes={"ome": metadata}, overwrite=True)
+        remove(self.path)
+        create_group(self.path, {"ome": metadata})
         channels = (len(layer.classes),) if layer.kind == "probabilities" else ()
         for level, grid in enumerate(self.grids):
             shard = (
                 self._block_shards[level] if level < len(self._block_shards) else COARSE_SHARD_PX
             )
+            dtype = np.dtype("<u4" if layer.kind == "objects" else "u1")
             chunk = math.gcd(shard, CHUNK_PX)
-            zarr.create_array(
-                self.path / str(level),
-                shape=(*channels, *grid.region.shape),
-                dtype="uint32" if layer.kind == "objects" else "uint8",
-                chunks=(*[1] * len(channels), chunk, chunk),
-                shards=(*channels, shard, shard),
-                compressors=ZstdCodec(level=1),
-                fill_value=0,
-                dimension_names=[*"c" * len(channels), "y", "x"],
-            )
+            Shards(self.path / str(level), channels, grid.region, dtype, shard, chunk).create()
         flush_to_disk(*self.path.rglob("*"), self.path)
 
     def write_block(self, region: Region, data: Array) -> None:
         for level in range(len(self._block_shards)):
             if level:
                 region, data = region.coarser(2), halve(data, level)
-            self._write_shard(level, region, data)
+            self.shards(level).write(region, data)
 
     def build_coarse_levels(self) -> None:
         for level in range(len(self._block_shards), len(self.grids)):
             for shard in self.grids[level].region.split(COARSE_SHARD_PX):
-                finer = self.read(shard.scaled(2) & self.grids[level - 1].region, level - 1)
-                self._write_shard(level, shard, halve(finer, level))
-
-    def _write_shard(self, level: int, region: Region, data: Array) -> None:
-        array = self.array(level)
-        file = self._shard_file(level, region)
-        # Zarr would try to merge with whatever an interrupted attempt left there.
-        file.unlink(missing_ok=True)
-        if data.any():
-            array[(..., *region.slices)] = data
-            flush_to_disk(file, file.parent)
-
-
-def _shard_px(array: "zarr.Array[Any]") -> int:
-    return (array.shards or array.chunks)[-1]
+                finer = self.read(shard.scaled(2), level - 1)
+                self.shards(level).write(shard, halve(finer, level))

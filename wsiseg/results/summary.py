@@ -1,6 +1,8 @@
 """The fields of `summary.json`. docs/results.md gives their meanings."""
 
 import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -117,6 +119,22 @@ class StoredLayer(BaseModel):
     table: str | None = None
 
 
+class Seconds(BaseModel):
+    """Workers' time on blocks, summed over the workers."""
+
+    read: float = 0
+    compute: float = 0
+    write: float = 0
+    wait: float = 0
+
+    @classmethod
+    def summed(cls, parts: Iterable[Mapping[str, float]]) -> "Seconds":
+        total: Counter[str] = Counter()
+        for part in parts:
+            total.update(part)
+        return cls(**{activity: round(seconds, 3) for activity, seconds in total.items()})
+
+
 class MethodRun(BaseModel):
     """How one method's layers were made."""
 
@@ -127,6 +145,7 @@ class MethodRun(BaseModel):
     finished: str
     block_px: int
     blocks: int
+    seconds: Seconds = Seconds()
     # The fingerprint together with what could be read of the slide before this method ran.
     basis: str
     unreadable_um: list[BoxUm] = []
@@ -161,6 +180,7 @@ class Summary(Figures):
     models: dict[str, Figures] = {}
     objects: dict[str, ObjectCounts] = {}
     layers: dict[str, StoredLayer] = {}
+    seconds: Seconds = Seconds()
     provenance: Provenance = Provenance()
 
     def as_json(self) -> str:

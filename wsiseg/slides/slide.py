@@ -2,10 +2,10 @@
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from PIL.ImageCms import ImageCmsTransform
@@ -16,6 +16,7 @@ from wsiseg.slides.colour_profile import srgb_transform, to_srgb
 from wsiseg.slides.frame import ORIENTATIONS, Frame
 from wsiseg.slides.resampling import Axis, Resampling
 from wsiseg.slides.source import Level, Source, whole_factor
+from wsiseg.slides.tiff import TiffSource
 
 WHITE = 255
 # A level this much coarser than what was asked for still counts as fine enough.
@@ -40,6 +41,10 @@ class _Read:
     decode: Tiles
 
 
+def _half(level: Level) -> Level:
+    return Level(*(-(-side // 2) for side in astuple(level)))
+
+
 def _blank(region: Region, is_grey: bool) -> Array:
     if is_grey:
         return np.zeros(region.shape, np.float32)
@@ -62,9 +67,17 @@ class Slide:
         orientation = header.orientation if header.orientation in ORIENTATIONS else 1
         self._turned, *self._mirrored = ORIENTATIONS[orientation]
         order = -1 if self._turned else 1
+        full = header.levels[0].width, header.levels[0].height
+        # After the stored levels come those that are decoded at half size.
+        self._halved = [
+            index
+            for index in header.halvable_levels
+            if whole_factor(full, (header.levels[index].width, header.levels[index].height))
+        ]
+        self._levels = [*header.levels, *(_half(header.levels[index]) for index in self._halved)]
         self._sizes = [
             (level.height, level.width) if self._turned else (level.width, level.height)
-            for level in header.levels
+            for level in self._levels
         ]
         bounds = header.bounds or Region(0, 0, 0, 0)
         (width, height), (mpp_x, mpp_y) = self._sizes[0], (mpp or (1.0, 1.0))[::order]
@@ -113,10 +126,10 @@ class Slide:
         inside = region & self.grid(mpp).region
         if not inside.area:
             return rgb, {}
-        level = self.best_level(mpp)
+        level = self.best_level(mpp, is_grey)
         x, y = self._axes(level, mpp)
         needed = self._as_stored(level, self._clamp(level, Resampling(inside, x, y).stored))
-        decode = self._source.grey_tile if is_grey else tiles or self._source.tile
+        decode = self._source.grey_tile if is_grey else tiles or self._tile
         read = _Read(level, needed, on_tile, {}, {}, is_grey, decode)
         for piece in self._pieces(inside, level, x, y):
             resampling = Resampling(piece, x, y)
@@ -127,10 +140,13 @@ class Slide:
 
     def remembering_tiles(self, level: int, most_bytes: int) -> Tiles:
         """For `read_around_damage`, so that reads which overlap decode each tile once."""
-        stored = self.header.levels[level]
-        return lru_cache(most_bytes // (3 * stored.tile_width * stored.tile_height))(
-            self._source.tile
-        )
+        stored = self._levels[level]
+        return lru_cache(most_bytes // (3 * stored.tile_width * stored.tile_height))(self._tile)
+
+    def _tile(self, level: int, tile: Region) -> Array | None:
+        if (index := level - len(self.header.levels)) < 0:
+            return self._source.tile(level, tile)
+        return cast(TiffSource, self._source).half_tile(self._halved[index], tile.scaled(2))
 
     def _pieces(self, region: Region, level: int, x: Axis, y: Axis) -> list[Region]:
         """Pieces as long as may be along the stored rows, in an order that decodes little twice."""
@@ -143,7 +159,7 @@ class Slide:
         pieces = Region(0, 0, region.width, region.height).split(width, height)
         moved = [Region(region.x + p.x, region.y + p.y, p.width, p.height) for p in pieces]
         # A piece keeps its tiles for the next: the one beside it for strips, else the one below.
-        stored = self.header.levels[level]
+        stored = self._levels[level]
         is_stripped = stored.tile_width >= stored.width
         return sorted(moved) if self._turned == is_stripped else moved
 
@@ -151,10 +167,10 @@ class Slide:
         full, size = self._sizes[0], self._sizes[level]
         return whole_factor(full, size) or full[axis] / size[axis]
 
-    def best_level(self, mpp: float) -> int:
+    def best_level(self, mpp: float, stored_only: bool = False) -> int:
         fine_enough = [
             level
-            for level in range(len(self._sizes))
+            for level in range(len(self.header.levels if stored_only else self._levels))
             if self._downsample(level, 0) * self.frame.mpp_x <= mpp * LEVEL_TOLERANCE
             and self._downsample(level, 1) * self.frame.mpp_y <= mpp * LEVEL_TOLERANCE
         ]
@@ -208,7 +224,7 @@ class Slide:
         return np.asarray(pixels.take(rows, axis=0).take(columns, axis=1))
 
     def _read_stored(self, region: Region, read: _Read) -> Array:
-        level = self.header.levels[read.level]
+        level = self._levels[read.level]
         pixels = _blank(region, read.is_grey)
         earlier, read.tiles = read.tiles, {}
         for tile in region.tiles(level.tile_width, level.tile_height):

@@ -55,6 +55,11 @@ class TiffSource:
             imaging=self._imaging,
             icc_profile=page.iccprofile,
             orientation=int(page.tags.valueof("Orientation", 1)),
+            halvable_levels=tuple(
+                level
+                for level, readers in enumerate(self._levels)
+                if self._imaging == "colour" and self._order == [0, 1, 2] and readers[0].is_halvable
+            ),
         )
 
     def _readers(self, level: Any) -> list[Pieces]:
@@ -85,6 +90,9 @@ class TiffSource:
             samples = samples.take(wanted, axis=2)
         rgb = to_rgb(samples, self._bits, page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,))
         return 255 - rgb if page.photometric == PHOTOMETRIC.MINISWHITE else rgb
+
+    def half_tile(self, level: int, tile: Region) -> Array | None:
+        return self._levels[level][0].decode(0, tile, halved=True)
 
     def grey_tile(self, level: int, tile: Region) -> Array | None:
         page = self._levels[level][0].page

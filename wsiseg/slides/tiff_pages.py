@@ -32,8 +32,17 @@ class Pieces:
         piece = page.tilewidth or page.imagewidth, page.tilelength or page.rowsperstrip
         self.level = Level(page.imagewidth, page.imagelength, *piece)
 
+    @property
+    def is_halvable(self) -> bool:
+        page = self.page
+        is_even = page.is_tiled and (page.tilewidth | page.tilelength) % 16 == 0
+        return bool(is_even and _is_plain_jpeg(page) and page.shaped[4] == 3)
+
     def read(self, plane: int, tile: Region) -> Array | None:
         """(y, x, samples), or None where nothing is stored."""
+        return self.decode(plane, tile, halved=False)
+
+    def decode(self, plane: int, tile: Region, halved: bool) -> Array | None:
         frame, page = self._frame, self.page
         across = math.ceil(page.imagewidth / tile.width)
         down = math.ceil(page.imagelength / tile.height)
@@ -44,7 +53,8 @@ class Pieces:
             frame.parent.filehandle.seek(frame.dataoffsets[index])
             data = frame.parent.filehandle.read(frame.databytecounts[index])
         if _is_plain_jpeg(page):
-            return _decode_jpeg(data, frame, np.empty(tile.area * page.shaped[4], np.uint8))
+            room = np.empty(tile.area * page.shaped[4] >> 2 * halved, np.uint8)
+            return _decode_jpeg(data, frame, room, tile.width // 2 if halved else 0)
         decoded: Array = page.decode(data, index, jpegtables=frame.jpegtables)[0][0]
         return decoded
 
@@ -140,12 +150,14 @@ def _is_plain_jpeg(page: Any) -> bool:
     return bool(is_8_bit and page.shaped[4] in (1, 3))
 
 
-def _decode_jpeg(data: bytes, frame: Any, room: Array) -> Array:
+def _decode_jpeg(data: bytes, frame: Any, room: Array, width_px: int = 0) -> Array:
     """Strictly: a lenient decoder paints a damaged tile grey and says nothing."""
     page = frame.keyframe
     is_grey = page.shaped[4] == 1
     marker = b"" if is_grey or page.photometric == PHOTOMETRIC.YCBCR else ADOBE_RGB_MARKER
     stream = data[:2] + marker + (frame.jpegtables or b"")[2:-2] + data[2:]
     colours = "GRAY" if is_grey else "RGB"
-    decoded: Array = simplejpeg.decode_jpeg(stream, colours, buffer=room, strict=True)
+    decoded: Array = simplejpeg.decode_jpeg(
+        stream, colours, buffer=room, strict=True, min_width=width_px
+    )
     return decoded

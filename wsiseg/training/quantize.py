@@ -12,7 +12,7 @@ from wsiseg.evaluation.metrics import dice
 from wsiseg.geometry import Array, Region
 from wsiseg.methods.network import most_probable
 from wsiseg.methods.tissue.detection import find_tissue
-from wsiseg.models.card import Card
+from wsiseg.models.card import COARSE_STEP, Card, Precision
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.familiarity import Familiarity, save_familiarity
 from wsiseg.models.folder import BUNDLED, Model, load_model, write_card
@@ -52,8 +52,11 @@ def quantize_model(
         write_card(loaded.folder, card.model_copy(update={"int8_check": None}))
         graph.replace(loaded.graph("int8"))
     if file := loaded.familiarity_file:
-        own = Familiarity.load(file, "fp32")
-        save_familiarity(file, {"fp32": own, "int8": carried_over(own, fp32, int8, windows)})
+        statistics: dict[tuple[Precision, int], Familiarity] = {}
+        for step in (1, COARSE_STEP):
+            own = statistics["fp32", step] = Familiarity.load(file, "fp32", step)
+            statistics["int8", step] = carried_over(own, fp32, int8, windows)
+        save_familiarity(file, statistics)
     write_card(loaded.folder, card.model_copy(update={"int8_check": check}))
     return load_model(loaded.folder)
 

@@ -27,7 +27,7 @@ def pieces_file(folder: Path, block: Region) -> Path:
 def save_pieces(
     folder: Path, core: Region, canvas: Region, values: Array, rgb: Array, glass: Colour
 ) -> None:
-    """`values` covers `core` grown by a pixel, and `rgb` covers `core`.
+    """`values` covers `core` grown by a pixel, and `rgb` covers `core` or is empty.
 
     For each of the four sides the file lists the piece that goes on beyond each pixel, or -1.
     """
@@ -105,7 +105,7 @@ def _measure(
             straight, diagonal = _edges(ids, row + 1, column + 1)
             own[STRAIGHT_EDGES] += straight
             own[DIAGONAL_EDGES] += diagonal
-            for channel in range(3):
+            for channel in range(3 if len(rgb) else 0):
                 level = rgb[row, column, channel]
                 own[COLOUR + channel] += level
                 own[DENSITY + channel] += densities[level, channel]

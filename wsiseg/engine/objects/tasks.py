@@ -3,6 +3,8 @@
 numba and pyarrow take a while to load, so only a worker that meets objects imports them.
 """
 
+import numpy as np
+
 from wsiseg.engine.plan import Plan
 from wsiseg.geometry import Array, Region
 from wsiseg.layers import Layer, Unit
@@ -12,8 +14,10 @@ from wsiseg.methods.base import Block
 def keep_pieces(plan: Plan, layer: Layer, block: Block, values: Array) -> None:
     from wsiseg.engine.objects.pieces import save_pieces
 
-    rgb = block.rgb[block.core.within(block.region)][:: layer.step, :: layer.step]
     core, canvas = block.core.coarser(layer.step), plan.writer(layer).grid.region
+    rgb = np.zeros((0, 0, 3), np.uint8)
+    if {"stain", "colour"} & set(layer.columns):
+        rgb = block.rgb[block.core.within(block.region)][:: layer.step, :: layer.step]
     save_pieces(plan.pieces(layer), core, canvas, values, rgb, block.survey.glass)
 
 

@@ -1,7 +1,8 @@
-"""`train`: from a YAML file to a model folder."""
+"""Trains a hybrid ensemble: from a YAML file to a model folder."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,7 +40,7 @@ LEAST_TUMOUR_BRANCH_GAIN = 0.005
 OnProgress = Callable[[str, float], None]
 
 
-def train(
+def train_ensemble(
     config: str | Path, out: str | Path, on_progress: OnProgress = lambda phase, share: None
 ) -> Model:
     """Train, export and quantise an ensemble. The same call resumes from the checkpoints."""
@@ -55,9 +56,20 @@ def train(
         data = training_data(settings, split, card)
         (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
         with sole_writer(out):
-            members = _fit_members(settings, card, data, start, out, on_progress)
+            with _without_denormals():
+                members = _fit_members(settings, card, data, start, out, on_progress)
             write_model(_better_ensemble(members, card, data), card, settings, split, data, out)
     return load_model(out)
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Weights that decay towards zero otherwise slow a processor many times over."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _with_start(settings: TrainingConfig, path: Path) -> tuple[TrainingConfig, Model | None]:
@@ -139,8 +151,6 @@ def _fit_members(
     out: Path,
     on_progress: OnProgress,
 ) -> list[HybridNetwork]:
-    # Weights that decay towards zero otherwise slow a processor many times over.
-    torch.set_flush_denormal(True)
     members: list[HybridNetwork] = []
     histories: dict[str, History] = {}
     kinds = settings.architecture.members
