@@ -2,12 +2,14 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, cycle, zip_longest
 from pathlib import Path
 
 import cv2
 import numpy as np
+import shapely
 from PIL import Image
 
 import wsiseg
@@ -26,19 +28,32 @@ class Mosaic:
     canvas: Region
     mpp: float
     pieces: list[tuple[Region, LabelledImage]]
+    _kept: dict = field(default_factory=dict)
 
     def paint(self, region, downsample=1):
         full = region.scaled(downsample)
         rgb = np.full((*region.shape, 3), GLASS, np.uint8)
-        for place, image in self.pieces:
-            if place.y < full.bottom and place.bottom > full.y and (place & full).area:
-                # Shrunk on the level's own grid, with the glass that shares its edge pixels.
-                small = place.coarser(downsample)
-                framed = np.full((*small.scaled(downsample).shape, 3), GLASS, np.uint8)
-                paste(framed, small.scaled(downsample), image.rgb, place)
-                shrunk = cv2.resize(framed, small.shape[::-1], interpolation=cv2.INTER_AREA)
-                paste(rgb, region, shrunk, small)
+        for index in sorted(self._places.query(_box(full.grown(-0.5)))):
+            place, image = self.pieces[index]
+            small = place.coarser(downsample)
+            paste(rgb, region, self._shrunk(image, place, downsample), small)
         return rgb
+
+    @cached_property
+    def _places(self):
+        return shapely.STRtree([_box(place) for place, _ in self.pieces])
+
+    def _shrunk(self, image, place, downsample):
+        """On the level's own grid, with the glass that shares its edge pixels."""
+        if downsample == 1:
+            return image.rgb
+        key = id(image), place.x % downsample, place.y % downsample, downsample
+        if key not in self._kept:
+            small = place.coarser(downsample)
+            framed = np.full((*small.scaled(downsample).shape, 3), GLASS, np.uint8)
+            paste(framed, small.scaled(downsample), image.rgb, place)
+            self._kept[key] = cv2.resize(framed, small.shape[::-1], interpolation=cv2.INTER_AREA)
+        return self._kept[key]
 
     def write(self, path):
         return write_svs(path, self.canvas.width, self.canvas.height, self.mpp, self.paint)
@@ -49,6 +64,10 @@ class Mosaic:
         for place, image in self.pieces:
             labels[place.slices] = image.labels
         return labels
+
+
+def _box(region):
+    return shapely.box(region.x, region.y, region.right, region.bottom)
 
 
 def at_resolution(image, mpp):
@@ -87,7 +106,7 @@ def resection(images, side_px, mpp=0.499, tissue_share=0.35):
 
 
 def glas_images(split, data=DATA):
-    """`test`, or `held-out` for the training images that `colon` did not see. Grades alternate."""
+    """`test`, `train`, or `held-out` for the part that `colon` never saw. Grades alternate."""
     images = load_glas(data / "glas", "test" if split == "test" else "train").images
     if split == "held-out":
         held_out = wsiseg.load_model("colon").card.held_out.values()

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import wsiseg
-from benchmarks import mosaics
+from benchmarks import inputs
 from benchmarks.timing import run_wsiseg
 from benchmarks.window import bare_seconds
 from wsiseg.methods.windows import Windows
@@ -23,11 +23,7 @@ def count_windows(mosaic, card, grid):
 
 
 def main(work, side_px=50_000):
-    slide, out = Path(work, f"resection-{side_px}.svs"), Path(work, "big")
-    mosaic = mosaics.resection(mosaics.glas_images("test"), int(side_px))
-    if not slide.exists():
-        slide.parent.mkdir(parents=True, exist_ok=True)
-        mosaic.write(slide.with_suffix(".new")).rename(slide)
+    (slide, mosaic), out = inputs.resection(work, int(side_px)), Path(work, "big")
     shutil.rmtree(out, ignore_errors=True)
     model = wsiseg.load_model("colon")
     before = bare_seconds(model, count=25)
@@ -45,6 +41,7 @@ def main(work, side_px=50_000):
     print(
         f"bare runtime:   {windows * per_window:.1f} s; ratio {seconds / windows / per_window:.2f}"
     )
+    print(f"workers' seconds: {result.summary.seconds}")
     print(
         f"figures and report: {report:.1f} s, {report / (seconds - report):.1%} on top of the rest"
     )
