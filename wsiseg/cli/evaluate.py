@@ -43,37 +43,24 @@ def evaluate(
     from wsiseg.evaluation.evaluate import evaluate as score
 
     with showing_progress(logging.INFO, of=("datasets", "evaluation")) as show:
-        if benchmark == "mias":
-            from wsiseg.evaluation.mias_run import evaluate_mias
-
-            metrics = evaluate_mias(
-                data,
-                out,
-                method=model or method,
-                predictions=predictions,
-                mpp=mpp,
-                config=config,
-                on_progress=show,
-            )
-        else:
-            metrics = score(
-                benchmark,
-                data,
-                out,
-                model=model,
-                method=method,
-                predictions=predictions,
-                mpp=mpp,
-                classes=names(classes),
-                config=config,
-                include_trained=include_trained,
-                on_progress=show,
-                precision=precision,
-                device=device,
-                tta=tta,
-                fast=fast,
-                workers=workers,
-            )
+        metrics = score(
+            benchmark,
+            data,
+            out,
+            model=model,
+            method=method,
+            predictions=predictions,
+            mpp=mpp,
+            classes=names(classes),
+            config=config,
+            include_trained=include_trained,
+            on_progress=show,
+            precision=precision,
+            device=device,
+            tta=tta,
+            fast=fast,
+            workers=workers,
+        )
     print(f"{metrics['scored']} on {metrics['images']} images ({metrics['split']})")
     for name, value in metrics.items():
         if isinstance(value, float):

@@ -16,6 +16,7 @@ from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.datasets.own import Legend
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.answers import Answer, Stored, label_table, ready_answers
+from wsiseg.evaluation.mias_run import evaluate_mias
 from wsiseg.evaluation.outputs import METRICS_FILE, write_outputs
 from wsiseg.evaluation.rules import Rules
 from wsiseg.models.card import Card
@@ -26,6 +27,7 @@ from wsiseg.results.result import open_result
 
 log = logging.getLogger(__name__)
 
+BENCHMARKS = [*get_args(Kind), "mias"]
 RESULTS_FOLDER = "results"
 
 
@@ -49,11 +51,21 @@ def evaluate(
     `config` is a training file, whose `data` says what a folder's masks or outlines stand for.
     `options` go to `segment`, as in `precision="fp32"`.
     """
-    if benchmark not in get_args(Kind):
-        hint = suggestion(benchmark, list(get_args(Kind)))
+    if benchmark not in BENCHMARKS:
+        hint = suggestion(benchmark, BENCHMARKS)
         raise UsageError(f"there is no benchmark '{benchmark}'; {hint}")
     if sum(each is not None for each in (model, method, predictions)) != 1:
         raise UsageError("give exactly one of --model, --method and --predictions")
+    if benchmark == "mias":
+        return evaluate_mias(
+            data,
+            out,
+            method=method,
+            predictions=predictions,
+            mpp=mpp,
+            config=config,
+            on_progress=on_progress,
+        )
     kind, out, loaded = cast(Kind, benchmark), Path(out), load_model(model) if model else None
     card, name = (loaded.card, loaded.name) if loaded else (None, str(method))
     dataset = load_dataset(kind, Path(data), "test", mpp, _legend(classes, config, card))
