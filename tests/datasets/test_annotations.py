@@ -119,3 +119,9 @@ def test_every_real_file_has_its_area_or_is_refused_for_a_reason(data):
         else:
             found = sum(each.area.area for each in without_holes(read_annotations(path)))
             assert found == pytest.approx(areas_in(path), rel=0.001), path.name
+
+
+def test_negative_is_never_guessed_and_an_empty_file_is_background(tmp_path):
+    with pytest.raises(UsageError, match="unknown class 'Negative'"):
+        labels_of(tmp_path, "a.1.geojson", geojson(("Negative", OUTER)))
+    assert not labels_of(tmp_path, "a.1.geojson", geojson()).any()

@@ -95,3 +95,9 @@ def test_real_folders_load(data):
     assert len(load_dataset("folder", data / "lung", "test", 1).classes) == 4
     nuclei = load_dataset("monuseg", data / "monuseg", "test").images
     assert [(each.objects.max() > 255, round(each.mpp, 1)) for each in nuclei] == [(True, 0.2)] * 7
+
+
+def test_a_black_and_white_palette_is_read_as_it_looks(tmp_path):
+    mask = Image.fromarray(np.uint8([[0, 1, 1, 1]]))
+    mask.putpalette([255, 255, 255, 0, 0, 0])
+    assert load(tmp_path, mask, classes=("no", "a")).images[0].labels.tolist() == [[1, 0, 0, 0]]

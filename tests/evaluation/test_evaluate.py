@@ -111,3 +111,46 @@ def test_a_renamed_and_converted_training_image_is_not_scored(tmp_path, data):
     shutil.copy(glas / "Grade.csv", tmp_path)
     scores = wsiseg.evaluate("glas", tmp_path, tmp_path / ".o", model="colon", workers=1)
     assert (scores["images"], scores["images_seen_in_training"]) == (1, ["testB_2"])
+
+
+def folder_scores(folder, truths, predictions, **options):
+    for number, (truth, predicted) in enumerate(zip(truths, predictions, strict=True)):
+        layouts.save(np.full((1, 4, 3), 200, np.uint8), folder / "images" / f"{number}.png")
+        layouts.save(np.uint8([truth]), folder / "masks" / f"{number}.png")
+        layouts.save(np.uint8([predicted]), folder / "ready" / f"{number}.png")
+    options = {"out": folder / "o", "predictions": folder / "ready", "mpp": 1} | options
+    return wsiseg.evaluate("folder", folder, **options)
+
+
+@pytest.mark.parametrize(("true", "found"), [(1, 255), (255, 1)])
+def test_either_value_is_the_foreground_of_a_prediction(tmp_path, true, found):
+    scores = folder_scores(tmp_path, [[0, 0, true, true]], [[0, 0, 0, found]])
+    assert scores["pixel_dice"] == 2 / 3
+
+
+def test_a_class_that_is_nowhere_gets_no_score(tmp_path):
+    scores = folder_scores(tmp_path, [[0, 0, 1, 1]], [[0, 0, 1, 1]], classes=["no", "a", "b"])
+    assert ("class_a_dice" in scores, "class_b_dice" in scores) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("truths", "options", "cause"),
+    [
+        ([[0, 0, 255, 255]], {"classes": ["no", "a", "b"]}, "black and white"),
+        ([[0, 0, 255, 255], [0, 0, 1, 1]], {}, "black and white"),
+        ([[0, 0, 255, 255]], {"classes": ["tumour"]}, "at least two classes"),
+        ([[0, 0, 128, 255]], {}, "value 128"),
+    ],
+)
+def test_masks_that_could_be_read_two_ways_give_no_score(tmp_path, truths, options, cause):
+    with pytest.raises(UsageError, match=cause):
+        folder_scores(tmp_path, truths, [[0] * 4] * len(truths), **options)
+
+
+def test_a_config_is_checked_and_another_folder_is_left_alone(tmp_path):
+    maps = [[0, 0, 1, 1]]
+    (tmp_path / "a.yaml").write_text("data: {kind: folder, unanotated: ignore}")
+    with pytest.raises(UsageError, match="did you mean 'unannotated'"):
+        folder_scores(tmp_path, maps, maps, config=tmp_path / "a.yaml")
+    with pytest.raises(UsageError, match="something other than an evaluation"):
+        folder_scores(tmp_path, maps, maps, out=tmp_path)

@@ -23,6 +23,7 @@ def test_import_list_and_show(tmp_path, pixel):
     ("change", "cause"),
     [
         ({"classes": ["a", "b", "c"]}, r"gives \[1, 2, 64, 64\], but 3 classes"),
+        ({"classes": ["tumour", "normal"]}, "--background"),
         ({"stride": 65}, "leave gaps"),
         ({"tumour_classes": ["cancer"]}, "not among the classes"),
         ({"graph": __file__}, "not an ONNX graph"),

@@ -76,6 +76,9 @@ def test_the_same_network_in_another_form_gives_the_same_layers(
 def test_a_wrong_activation_is_refused(tmp_path, pixel):
     with pytest.raises(UsageError, match="probabilities already"):
         imported(with_last_node(pixel, tmp_path / "a.onnx", "Softmax", axis=1), tmp_path / "a")
+    with pytest.raises(UsageError, match="probabilities already"):
+        graph = with_last_node(pixel, tmp_path / "a.onnx", "Sigmoid")
+        imported(graph, tmp_path / "a", activation="sigmoid")
     with pytest.raises(UsageError, match=r"outside 0\.\.1"):
         imported(pixel / "model.onnx", tmp_path / "a", activation="none")
 

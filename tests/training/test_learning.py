@@ -3,13 +3,13 @@ import pytest
 import torch
 
 from tests import layouts
-from wsiseg.datasets.catalogue import load_dataset
+from wsiseg.datasets.catalogue import DataConfig, load_dataset
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.datasets.labelled import IGNORE, Example
 from wsiseg.datasets.outlined import Outlined
 from wsiseg.models.card import Architecture
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
-from wsiseg.training.config import DataConfig, LossWeights
+from wsiseg.training.config import LossWeights
 from wsiseg.training.losses import Batch, hybrid_loss
 from wsiseg.training.patches import Patch, PatchSampler
 from wsiseg.training.pool import WHOLE_PX, Pool

@@ -1,6 +1,7 @@
 import itertools
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -53,7 +54,7 @@ def test_crag_from_train_to_evaluate(tmp_path):
     scores = wsiseg.evaluate(
         "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1
     )
-    assert (scores["images"], scores["split"]) == (2, "official test images")
+    assert (scores["images"], scores["split"]) == (2, "2 of the 40 official test images")
     assert scores["object_dice"] > 0.6
     assert "crag.objects" in wsiseg.open_result(tmp_path / "o/results/test_4.png").tables
 
@@ -95,7 +96,11 @@ def test_resumed_training_equals_unbroken_training(tmp_path):
     assert resumed["step"] == 4
     torch.testing.assert_close(resumed["network"], unbroken["network"], rtol=0, atol=0)
     with pytest.raises(UsageError, match="other settings"):
-        wsiseg.train(config(tmp_path, data=data, steps=6), tmp_path / "b")
+        wsiseg.train(config(tmp_path, "b.yaml", data=data, steps=6), tmp_path / "b")
+    for mask in (tmp_path / "data" / "CWRU_masks").iterdir():
+        layouts.save(np.eye(300, dtype=np.uint8), mask)
+    with pytest.raises(UsageError, match="or labels"):
+        wsiseg.train(path, tmp_path / "b")
 
 
 @pytest.mark.parametrize(
@@ -105,6 +110,7 @@ def test_resumed_training_equals_unbroken_training(tmp_path):
         ({"patient_pattern": "idx"}, "leave none to train on"),
         ({"patient_pattern": "case"}, "finds no patient"),
         ({"mpp": None}, "--mpp"),
+        ({"mpp": 9}, "too coarse"),
         ({"hold_out_share": 0.1}, "did you mean 'held_out_share'"),
     ],
 )

@@ -31,7 +31,7 @@ class Annotation:
 def read_annotations(path: Path) -> list[Annotation]:
     """Points, lines and rulers are left out. A file that holds nothing else is refused."""
     if path.suffix.lower() in GEOJSON_SUFFIXES:
-        return [Annotation(name, area) for name, area in read_areas(path)]
+        return [Annotation(name, area) for name, area in read_areas(path, may_be_empty=True)]
     try:
         if path.stat().st_size > MAX_GEOJSON_BYTES:
             raise UsageError(f"{path}: annotation files have at most {MAX_GEOJSON_BYTES:,} bytes")

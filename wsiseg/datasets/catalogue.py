@@ -5,16 +5,37 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from wsiseg.datasets.glas import load_glas
 from wsiseg.datasets.labelled import Dataset, Example, glance
 from wsiseg.datasets.own import Legend, load_own
 from wsiseg.datasets.public import load_crag, load_cwru, load_monuseg, load_paip
 from wsiseg.errors import UsageError
+from wsiseg.slides.pixel_size import STATED_MPP
 
 log = logging.getLogger(__name__)
 
 Kind = Literal["paip", "crag", "glas", "cwru", "monuseg", "folder"]
 SHOWN_PROBLEMS = 10
+
+
+class DataConfig(Legend):
+    """The `data` section of a training file, which `evaluate` reads too."""
+
+    kind: Kind | Literal["drawn"]
+    folder: Path | None = None
+    # The pixel size of files that state none.
+    mpp: float | None = Field(None, ge=STATED_MPP[0], le=STATED_MPP[1])
+    # PAIP only: learn the whole tumour as well as the viable.
+    whole_tumour: bool = True
+    # A regular expression that finds the patient in a file's name. By default each file is one.
+    patient_pattern: str | None = None
+    # These patients choose the checkpoint and check int8. They are never trained on.
+    held_out_patients: tuple[int | str, ...] = ()
+    held_out_share: float = Field(0.15, gt=0, lt=1)
+    # Patients left untouched for `evaluate`. By default a fifth, unless there are test images.
+    test_share: float | None = Field(None, ge=0, lt=1)
 
 
 def load_dataset(

@@ -74,7 +74,12 @@ def _read_picture(path: Path, as_colours: bool) -> Array:
             raise UsageError(f"{path} is a JPEG, which blurs a mask's values; save it as PNG")
         if image.width * image.height > MAX_DECODED_AT_ONCE_PX:
             raise UsageError(f"{path} has over {MAX_DECODED_AT_ONCE_PX:,} px; save it as TIFF")
-        shown = image.convert("RGB") if as_colours and image.mode == "P" else image
+        shown: Image.Image = image
+        if image.mode == "P":
+            coloured = image.convert("RGB")
+            # Of black and white, either may be the palette's first.
+            used = {colour for _, colour in coloured.getcolors() or ()}
+            shown = coloured if as_colours or used <= {(0,) * 3, (255,) * 3} else image
         return np.atleast_3d(np.asarray(shown))
 
 

@@ -40,7 +40,10 @@ class Legend(Strict):
 
     @model_validator(mode="after")
     def _names_only_its_classes(self) -> Self:
-        for name in (*self.mask_values.values(), *self.class_names.values()):
+        if len(self.classes) == 1:
+            raise ValueError("name at least two classes, with the background first")
+        named = *(self.tumour_classes or ()), *self.tumour_bed_classes
+        for name in (*self.mask_values.values(), *self.class_names.values(), *named):
             if name != IGNORED and name not in self.classes:
                 hint = suggestion(name, [*self.classes, IGNORED])
                 raise ValueError(f"'{name}' is not among the classes; {hint}")
@@ -57,7 +60,8 @@ class Legend(Strict):
         names |= {plain_name(str(drawn)): meant for drawn, meant in self.class_names.items()}
         if plain_name(name) in names:
             return self.label(names[plain_name(name)])
-        if EXCLUSION.search(name):
+        # QuPath's Negative may mean either "leave out" or "no tumour", so it has to be mapped.
+        if EXCLUSION.search(name) and plain_name(name) != "negative":
             return IGNORE
         what = f"an area of the unknown class '{name}'" if name else "an area without a class"
         raise UsageError(
@@ -94,13 +98,20 @@ def load_own(folder: Path, legend: Legend, mpp: float | None) -> Dataset:
 
 def _values_as_labels(legend: Legend, pairs: list[tuple[Path, Path]], mpp: float | None) -> Legend:
     """White is the foreground of masks that are only black and white, and else is ignored."""
-    values: set[int] = set()
-    for image, mask in pairs:
-        values.update(np.unique(glance(Example("", "", image, ObjectMask(mask), mpp))[1]).tolist())
-    greys = [value for value in values if 0 < value < WHITE]
-    classes = legend.classes or ("background", *map(str, range(1, max(greys, default=1) + 1)))
+    each = {
+        mask: set(np.unique(glance(Example("", "", image, ObjectMask(mask), mpp))[1]).tolist())
+        for image, mask in pairs
+    }
+    greys = sorted({value for values in each.values() for value in values if 0 < value < WHITE})
+    classes = legend.classes or ("background", *map(str, range(1, max(len(greys), 1) + 1)))
     white = classes[1] if len(classes) == 2 and not greys else IGNORED
-    if WHITE in values:
+    binary = [mask for mask, values in each.items() if WHITE in values and values <= {0, WHITE}]
+    if binary and white == IGNORED:
+        raise UsageError(
+            f"{binary[0]} is black and white, so its white may be a class or ignored; "
+            "name two `classes`, or say what 255 is under `mask_values`"
+        )
+    if any(WHITE in values for values in each.values()):
         log.info("taking the masks' value %d as: %s", WHITE, white)
     meanings = dict(enumerate(classes)) | {WHITE: white}
     return legend.model_copy(update={"classes": classes, "mask_values": meanings})

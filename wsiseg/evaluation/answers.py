@@ -13,7 +13,7 @@ import numpy as np
 
 from wsiseg.datasets.catalogue import Kind
 from wsiseg.datasets.files import MASK_SUFFIXES, by_stem
-from wsiseg.datasets.labelled import Dataset, Example, ReadTruth, Truth, glance
+from wsiseg.datasets.labelled import IGNORE, Dataset, Example, ReadTruth, Truth, glance
 from wsiseg.datasets.masks import BinaryMasks, ClassMask, ObjectMask
 from wsiseg.datasets.own import MASK_ENDINGS, plain_name
 from wsiseg.errors import UsageError
@@ -82,13 +82,18 @@ def label_table(card: Card | None, dataset: Dataset, kind: Kind, name: str) -> A
     return table
 
 
-def ready_answers(folder: Path, kind: Kind, examples: list[Example]) -> list[Answer]:
+def ready_answers(
+    folder: Path, kind: Kind, dataset: Dataset, examples: list[Example]
+) -> list[Answer]:
     files = by_stem(folder, MASK_SUFFIXES)
     paths = [_prediction_for(example, files, folder, kind) for example in examples]
     if kind in OBJECT_KINDS:
         return [Answer(each) for each in _as_objects(examples, paths)]
     if kind == "folder":
-        return [Answer(_like_truth(each, path)) for each, path in zip(examples, paths, strict=True)]
+        return [
+            Answer(_like_truth(each, path, dataset))
+            for each, path in zip(examples, paths, strict=True)
+        ]
     burdens = _burdens(folder / RATIOS_FILE, examples) if kind == "paip" else {}
     return [
         Answer(BinaryMasks((path,), slack_px=int(kind == "cwru")), burdens.get(example.name))
@@ -107,11 +112,15 @@ def _prediction_for(example: Example, files: dict[str, Path], folder: Path, kind
     return found[0]
 
 
-def _like_truth(example: Example, path: Path) -> Truth:
+def _like_truth(example: Example, path: Path, dataset: Dataset) -> Truth:
     """Beside masks, a prediction has their values. Beside outlines, it holds labels."""
+    labels = {label: label for label in range(len(dataset.classes))}
     if isinstance(example.truth, ClassMask):
-        return ClassMask(path, {1: 1} | dict(example.truth.labels))
-    return ClassMask(path, {label: label for label in range(255)} | {255: 1})
+        labels = dict(example.truth.labels)
+    if len(dataset.classes) == 2:
+        # Either 1 or 255 is the foreground, unless the truth gives that value a class.
+        labels = {1: 1, 255: 1} | {value: n for value, n in labels.items() if n != IGNORE}
+    return ClassMask(path, labels)
 
 
 def _as_objects(examples: list[Example], paths: list[Path]) -> list[Truth]:
@@ -135,7 +144,10 @@ def _burdens(path: Path, examples: list[Example]) -> dict[str, float]:
         return {}
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     ratios: dict[int, float] = {}
-    for row in csv.reader(text.splitlines(), delimiter=_separator(text)):
+    rows = list(csv.reader(text.splitlines(), delimiter=_separator(text)))
+    if any(sum(bool(re.search("[a-z]{2}", cell, re.I)) for cell in row) > 2 for row in rows):
+        raise UsageError(f"{path} needs just two columns, wsi_id and ratio")
+    for row in rows:
         if row and (number := paip_id(row[0])) is not None and re.fullmatch(r"[\d_ ]+", row[0]):
             cell = ".".join(filter(None, row[1:])).strip(" %").replace(",", ".")
             if (

@@ -11,11 +11,11 @@ from dask.system import CPU_COUNT
 
 from wsiseg.batch.phases import OnProgress
 from wsiseg.batch.run import segment
-from wsiseg.datasets.catalogue import Kind, load_dataset
+from wsiseg.datasets.catalogue import DataConfig, Kind, load_dataset
 from wsiseg.datasets.labelled import Dataset, Example
-from wsiseg.datasets.own import Legend
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.answers import Answer, Stored, label_table, ready_answers
+from wsiseg.evaluation.intervals import pooled
 from wsiseg.evaluation.mias_run import evaluate_mias
 from wsiseg.evaluation.outputs import METRICS_FILE, write_outputs
 from wsiseg.evaluation.rules import Rules
@@ -28,6 +28,8 @@ from wsiseg.results.result import open_result
 log = logging.getLogger(__name__)
 
 BENCHMARKS = [*get_args(Kind), "mias"]
+MARKER_FILE = ".evaluation"
+OFFICIAL_TEST_IMAGES = {"glas": 80, "crag": 40}
 RESULTS_FOLDER = "results"
 
 
@@ -68,7 +70,10 @@ def evaluate(
         )
     kind, out, loaded = cast(Kind, benchmark), Path(out), load_model(model) if model else None
     card, name = (loaded.card, loaded.name) if loaded else (None, str(method))
-    dataset = load_dataset(kind, Path(data), "test", mpp, _legend(classes, config, card))
+    if out.is_dir() and any(out.iterdir()) and not (out / MARKER_FILE).exists():
+        raise UsageError(f"{out} holds something other than an evaluation; choose another --out")
+    legend = _legend(kind, classes, config, card)
+    dataset = load_dataset(kind, Path(data), "test", mpp or legend.mpp, legend)
     seen = _seen_in_training(dataset, card)
     examples = [each for each in dataset.examples if include_trained or each not in seen]
     if not examples:
@@ -77,9 +82,10 @@ def evaluate(
             "give others, or --include-trained for a score that says nothing of new images"
         )
     with sole_writer(out):
+        (out / MARKER_FILE).touch()
         (out / METRICS_FILE).unlink(missing_ok=True)
         if predictions is not None:
-            answers = ready_answers(Path(predictions), kind, examples)
+            answers = ready_answers(Path(predictions), kind, dataset, examples)
         else:
             table = label_table(card, dataset, kind, name)
             options |= {"model": model, "method": method, "on_progress": on_progress}
@@ -94,24 +100,28 @@ def evaluate(
         about = {
             "benchmark": kind,
             "data_set": dataset.description,
-            "split": _split_name(kind, bool(seen) and include_trained),
+            "split": _split_name(kind, len(examples), bool(seen) and include_trained),
             "scored": name if predictions is None else f"predictions in {Path(predictions).name}",
             "images": len(examples),
             "images_seen_in_training": [each.name for each in seen],
         }
-        return write_outputs(out, about, rules, examples, answers, tallies)
+        return write_outputs(
+            out, about, rules.without_absent(pooled(tallies)), examples, answers, tallies
+        )
 
 
-def _legend(classes: Sequence[str], config: str | Path | None, card: Card | None) -> Legend:
+def _legend(
+    kind: Kind, classes: Sequence[str], config: str | Path | None, card: Card | None
+) -> DataConfig:
     data = read_yaml(Path(config)).get("data") if config else {}
     if not isinstance(data, dict):
         raise UsageError(f"{config} has no `data` section")
-    values = {key: value for key, value in data.items() if key in Legend.model_fields}
+    values = {"kind": kind} | data
     if classes:
         values["classes"] = classes
     elif card and "classes" not in values:
         values |= {"classes": card.classes, "tumour_classes": card.tumour_classes}
-    return Legend.checked(values, config or "--classes")
+    return DataConfig.checked(values, config or "--classes")
 
 
 def _seen_in_training(dataset: Dataset, card: Card | None) -> list[Example]:
@@ -123,10 +133,11 @@ def _seen_in_training(dataset: Dataset, card: Card | None) -> list[Example]:
     return seen
 
 
-def _split_name(kind: Kind, holds_trained: bool) -> str:
+def _split_name(kind: Kind, count: int, holds_trained: bool) -> str:
     if holds_trained:
         return "not a test: it holds images that the model was trained on"
-    return "official test images" if kind in ("glas", "crag") else "local split"
+    official = OFFICIAL_TEST_IMAGES.get(kind)
+    return f"{count} of the {official} official test images" if official else "local split"
 
 
 def _segmented(examples: list[Example], out: Path, options: dict[str, Any]) -> dict[Path, Path]:

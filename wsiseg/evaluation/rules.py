@@ -1,7 +1,7 @@
 """Each benchmark's rules: from one image and its answer to a tally, and from tallies to figures."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Rules:
     dataset: Dataset
     # Whether the answers tell tumour from other objects.
     is_graded: bool
+    # Groups that neither truth nor answers hold anywhere, whose perfect score would say nothing.
+    absent: tuple[str, ...] = ()
 
     @property
     def headline(self) -> str:
@@ -42,6 +44,10 @@ class Rules:
         if self.kind == "folder":
             groups |= {f"class_{name}": [label] for label, name in enumerate(classes) if label}
         return groups
+
+    def without_absent(self, total: Tally) -> "Rules":
+        empty = (n for n in self.groups if not total[f"{n}_true_px"] + total[f"{n}_found_px"])
+        return replace(self, absent=tuple(name for name in empty if name != "pixel"))
 
     def tally(self, example: Example, answer: Answer) -> Tally:
         """In bands of whole rows, which is how masks in strips are read without waste."""
@@ -81,7 +87,7 @@ class Rules:
         figures = {name: tally[name] / tally["images"] for name in means if name in tally}
         if "true_objects" in tally:
             figures |= metrics.gland_figures(tally)
-        for name in self.groups:
+        for name in (name for name in self.groups if name not in self.absent):
             figures |= metrics.pixel_figures(name, tally)
         return figures
 

@@ -89,7 +89,8 @@ def _checked_shape(found: Any, card: Card) -> list[int]:
         raise UsageError(
             f"the graph gives {shape or found}, but {classes} classes and a window of {size} px "
             f"need {[1, classes, card.answer_px, card.answer_px]}; check --classes and --window, "
-            "give --crop for a smaller answer, and --activation sigmoid for a single channel"
+            "give --crop for a smaller answer, and for a single channel --activation sigmoid, "
+            "or none if it is a probability already"
         )
     return shape
 

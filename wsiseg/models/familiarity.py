@@ -17,7 +17,7 @@ from wsiseg.geometry import Array
 from wsiseg.models.card import Precision
 
 # A cell is judged with those within this many cells, which evens out the noise of single cells.
-NEIGHBOURHOOD_CELLS = 2
+NEIGHBOURHOOD_CELLS = 3
 
 
 @dataclass(frozen=True)

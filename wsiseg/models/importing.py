@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wsiseg.errors import UsageError, needing_extra
-from wsiseg.models.card import Card, tumour_names
+from wsiseg.models.card import TUMOUR_NAME, Card, tumour_names
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.folder import GRAPH_FILES, Model, load_model, write_card
 from wsiseg.records import suggestion
@@ -65,7 +65,7 @@ def import_model(
             card = card.model_copy(update={"activation": activation or saved_with})
         else:
             shutil.copyfile(graph, copy)
-        _check_activation(copy, card)
+        _check_activation(copy, card, gives_logits=graph.is_dir())
         out.mkdir(parents=True, exist_ok=True)
         shutil.move(copy, out / GRAPH_FILES["fp32"])
     write_card(out, card)
@@ -73,23 +73,32 @@ def import_model(
 
 
 def _background_first(classes: Sequence[str], background: str | None) -> dict[str, Any]:
+    if len(classes) < 2:
+        raise UsageError("name at least two classes, the background among them")
     if background is None:
         background = next((n for n in classes if n.lower() == "background"), classes[0])
+        if TUMOUR_NAME.fullmatch(background):
+            raise UsageError(f"'{background}' comes first; say which class is the --background")
     if background not in classes:
         raise UsageError(f"there is no class '{background}'; {suggestion(background, [*classes])}")
     order = sorted(range(len(classes)), key=lambda channel: classes[channel] != background)
     return {"classes": [classes[n] for n in order], "channels": order if order[0] else None}
 
 
-def _check_activation(graph: Path, card: Card) -> None:
-    """A second softmax would keep the labels, and flatten the probabilities without a sign."""
+def _check_activation(graph: Path, card: Card, gives_logits: bool) -> None:
+    """A second softmax flattens the probabilities, and a second sigmoid labels everything."""
     CpuRuntime(graph, card)
-    window = np.random.default_rng(0).integers(256, size=(1, *[card.window_px] * 2, 3))
+    if gives_logits and card.activation != "none":
+        return
+    # Noise, black and white: logits leave 0..1 on at least one of them.
+    noise = np.random.default_rng(0).integers(256, size=(*[card.window_px] * 2, 3), dtype=np.uint8)
     raw = CpuRuntime(graph, card.model_copy(update={"activation": "none"}))
-    answer = raw.run(window.astype(np.uint8))["probabilities"]
+    answer = raw.run(np.stack([noise, noise * 0, noise | 255]))["probabilities"]
     in_range = answer.min() >= -SUM_TOLERANCE and answer.max() <= 1 + SUM_TOLERANCE
     if card.activation == "none" and not in_range:
         raise UsageError("the graph gives values outside 0..1; use --activation softmax or sigmoid")
     sums_to_one = np.abs(answer.sum(axis=1) - 1).max() < SUM_TOLERANCE
-    if card.activation == "softmax" and in_range and sums_to_one:
+    if in_range and (
+        card.activation == "sigmoid" or (card.activation == "softmax" and sums_to_one)
+    ):
         raise UsageError("the graph gives probabilities already; use --activation none")

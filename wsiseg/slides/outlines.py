@@ -47,7 +47,7 @@ def regions_file_for(given: Path | None, slide: str, slides: int) -> Path | None
     return None
 
 
-def read_areas(path: Path) -> list[tuple[str, shapely.Geometry]]:
+def read_areas(path: Path, may_be_empty: bool = False) -> list[tuple[str, shapely.Geometry]]:
     """Each drawn area with its class, in the file's own coordinates."""
     try:
         if path.stat().st_size > MAX_GEOJSON_BYTES:
@@ -61,7 +61,7 @@ def read_areas(path: Path) -> list[tuple[str, shapely.Geometry]]:
     except (ValueError, TypeError, KeyError, AttributeError, shapely.errors.ShapelyError) as error:
         raise UsageError(f"{path} is not GeoJSON ({one_line(error)})") from error
     areas = [(name, area) for name, area in areas if area.area]
-    if not areas:
+    if not areas and (drawn or not may_be_empty):
         raise UsageError(f"{path} outlines no area; points and lines are not regions")
     return areas
 

@@ -1,30 +1,10 @@
 """The settings of a training run, as its YAML file states them."""
 
-from pathlib import Path
-from typing import Literal
-
 from pydantic import Field
 
-from wsiseg.datasets.own import Legend
+from wsiseg.datasets.catalogue import DataConfig
 from wsiseg.models.card import FEATURE_CELL_PX, Architecture
 from wsiseg.records import Strict
-from wsiseg.slides.pixel_size import STATED_MPP
-
-
-class DataConfig(Legend):
-    kind: Literal["paip", "crag", "glas", "cwru", "folder", "drawn"]
-    folder: Path | None = None
-    # The pixel size of files that state none.
-    mpp: float | None = Field(None, ge=STATED_MPP[0], le=STATED_MPP[1])
-    # PAIP only: learn the whole tumour as well as the viable.
-    whole_tumour: bool = True
-    # A regular expression that finds the patient in a file's name. By default each file is one.
-    patient_pattern: str | None = None
-    # These patients choose the checkpoint and check int8. They are never trained on.
-    held_out_patients: tuple[int | str, ...] = ()
-    held_out_share: float = Field(0.15, gt=0, lt=1)
-    # Patients left untouched for `evaluate`. By default a fifth, unless there are test images.
-    test_share: float | None = Field(None, ge=0, lt=1)
 
 
 class LossWeights(Strict):

@@ -1,5 +1,6 @@
 """Trains a hybrid ensemble: from a YAML file to a model folder."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,8 +13,10 @@ import torch
 
 from wsiseg.datasets.catalogue import load_dataset
 from wsiseg.datasets.drawn import drawn_dataset
-from wsiseg.datasets.labelled import Dataset
-from wsiseg.errors import UsageError
+from wsiseg.datasets.labelled import Dataset, glance
+from wsiseg.errors import SlideError, UsageError
+from wsiseg.methods.base import require_fine_enough
+from wsiseg.methods.network import COARSEST_SLIDE
 from wsiseg.models.card import Card
 from wsiseg.models.folder import Model, bundled_names, load_model
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
@@ -130,6 +133,7 @@ def _first_card(
 
 
 def training_data(settings: TrainingConfig, split: Split, card: Card) -> TrainingData:
+    truth = _checked_truth(split, card)
     training, held_out = (
         Pool(part, card.mpp, settings.patch_px, card.tumour_labels, card.normalise_stains)
         for part in (split.training, split.held_out)
@@ -139,8 +143,28 @@ def training_data(settings: TrainingConfig, split: Split, card: Card) -> Trainin
         PatchSampler(training, settings.patch_px),
         held_out.fixed_images(settings.window_px),
         card.tumour_labels,
-        recipe=settings.model_dump_json(exclude=left_out) + " ".join(sorted(card.trained_on)),
+        recipe=settings.model_dump_json(exclude=left_out)
+        + " ".join(sorted(card.trained_on))
+        + truth,
     )
+
+
+def _checked_truth(split: Split, card: Card) -> str:
+    """A digest of the labels, so that corrected ones never resume a checkpoint of the old."""
+    digest, taught = hashlib.sha256(), set()
+    for example in (*split.training, *split.held_out):
+        with example.open_slide() as slide:
+            try:
+                require_fine_enough(slide.frame, "the model", card.mpp, COARSEST_SLIDE * card.mpp)
+            except SlideError as error:
+                raise UsageError(f"{example.path}: {error}") from error
+        labels, ids = glance(example)
+        digest.update(labels.tobytes() + ids.tobytes())
+        if example in split.training:
+            taught.update(np.flatnonzero(np.bincount(labels.ravel())).tolist())
+    if missing := [name for label, name in enumerate(card.classes) if label not in taught]:
+        raise UsageError(f"the training images hold no pixel of the class '{missing[0]}'")
+    return digest.hexdigest()
 
 
 def _fit_members(

@@ -76,7 +76,7 @@ def fit_member(
         state = torch.load(checkpoint, map_location=device, weights_only=True)
         if state["recipe"] != data.recipe:
             raise UsageError(
-                f"{checkpoint} was trained with other settings or images; choose another --out"
+                f"{checkpoint} had other settings, images or labels; choose another --out"
             )
         network.load_state_dict(state["network"])
         optimiser.load_state_dict(state["optimiser"])

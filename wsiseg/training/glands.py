@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from wsiseg.datasets.catalogue import load_dataset
+from wsiseg.datasets.catalogue import DataConfig, load_dataset
 from wsiseg.datasets.labelled import IGNORE, Example
 from wsiseg.errors import UsageError
 from wsiseg.evaluation.metrics import dice
@@ -22,7 +22,6 @@ from wsiseg.methods.glands.classifier import (
 from wsiseg.methods.glands.probability import gland_probability
 from wsiseg.records import Strict, read_yaml
 from wsiseg.results.files import require_own_folder, write_whole
-from wsiseg.training.config import DataConfig
 from wsiseg.training.gland_fitting import (
     GlandImage,
     examples_of,

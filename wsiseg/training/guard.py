@@ -15,10 +15,13 @@ from wsiseg.training.patches import PatchSampler
 from wsiseg.training.pool import Pool
 from wsiseg.training.split import Split
 
-# Each test passes this share of the held-out patients' tissue, restained and rescanned at random.
-PASSED_PERCENT = 98
+# The tests pass these shares of the held-out patients' tissue, restained and rescanned at random.
+# Structure asks for less, since one odd image among a few would widen its cut past foreign tissue.
+TEXTURE_PERCENT, STRUCTURE_PERCENT = 98, 80
+# It also passes the training tissue, up to so many standard deviations from its mean.
+STRUCTURE_SPREADS = 2.6
 TEXTURE_RIDGE = 0.001
-STRUCTURE_RIDGE = 0.3
+STRUCTURE_RIDGE = 6.0
 DECOY_ZOOM = 2.0
 Draw = Callable[[], Array]
 
@@ -92,11 +95,10 @@ def _describe(runtime: Runtime, rgb: Array, tissue: Array) -> Array:
 
 
 def _with_cuts(unscaled: Familiarity, real: Array, others: Array, margin: float) -> Familiarity:
-    texture, structure = (
-        float(np.percentile(test, PASSED_PERCENT)) * margin for test in unscaled.tests(others)
-    )
-    # Held-out tissue may lie on the far side from the decoys, and is then no stricter a judge.
-    structure = max(structure, float(unscaled.tests(real)[1].std()) * margin)
+    textures, structures = unscaled.tests(others)
+    texture = margin * float(np.percentile(textures, TEXTURE_PERCENT))
+    usual = STRUCTURE_SPREADS * float(unscaled.tests(real)[1].std())
+    structure = margin * max(usual, float(np.percentile(structures, STRUCTURE_PERCENT)))
     return replace(
         unscaled,
         whitening=unscaled.whitening / texture,

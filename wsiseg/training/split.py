@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wsiseg.datasets.catalogue import DataConfig
 from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.errors import UsageError
-from wsiseg.training.config import DataConfig
 
 USUAL_TEST_SHARE = 0.2
 
