@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from dask.system import CPU_COUNT
+from PIL import Image
 
 from wsiseg.batch.phases import OnProgress
 from wsiseg.batch.run import segment
@@ -31,6 +32,8 @@ BENCHMARKS = [*get_args(Kind), "mias"]
 MARKER_FILE = ".evaluation"
 OFFICIAL_TEST_IMAGES = {"glas": 80, "crag": 40}
 RESULTS_FOLDER = "results"
+FIELDS_FOLDER = ".fields"
+GLAND_KINDS = ("glas", "crag")
 
 
 def evaluate(
@@ -89,6 +92,8 @@ def evaluate(
         else:
             table = label_table(card, dataset, kind, name)
             options |= {"model": model, "method": method, "on_progress": on_progress}
+            if kind in GLAND_KINDS:
+                options["regions"] = _whole_fields(examples, out / FIELDS_FOLDER)
             results = _segmented(examples, out / RESULTS_FOLDER, options)
             answers = [_stored(results[each.path.resolve()], name, table) for each in examples]
         rules = Rules(kind, dataset, kind != "glas" or bool(card and card.tumour_classes))
@@ -138,6 +143,16 @@ def _split_name(kind: Kind, count: int, holds_trained: bool) -> str:
         return "not a test: it holds images that the model was trained on"
     official = OFFICIAL_TEST_IMAGES.get(kind)
     return f"{count} of the {official} official test images" if official else "local split"
+
+
+def _whole_fields(examples: list[Example], folder: Path) -> Path:
+    """Masks that make all of each image tissue. A lumen cut by its edge would pass for glass."""
+    folder.mkdir(exist_ok=True)
+    for example in examples:
+        with example.open_slide() as slide:
+            size = slide.frame.width_px, slide.frame.height_px
+        Image.new("1", size, 1).save(folder / f"{example.path.name}.png")
+    return folder
 
 
 def _segmented(examples: list[Example], out: Path, options: dict[str, Any]) -> dict[Path, Path]:
