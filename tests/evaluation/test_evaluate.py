@@ -154,3 +154,10 @@ def test_a_config_is_checked_and_another_folder_is_left_alone(tmp_path):
         folder_scores(tmp_path, maps, maps, config=tmp_path / "a.yaml")
     with pytest.raises(UsageError, match="something other than an evaluation"):
         folder_scores(tmp_path, maps, maps, out=tmp_path)
+
+
+def test_a_mask_with_one_id_for_two_glands_is_scored_both_ways(tmp_path):
+    data = layouts.write_glas(tmp_path / "glas", {"testB_1": TRUTH.clip(0, 1)})
+    layouts.save(TRUTH, tmp_path / "ready" / "testB_1.png")
+    scores = wsiseg.evaluate("glas", data, tmp_path / "o", predictions=tmp_path / "ready")
+    assert (scores["object_f1"], scores["parted_object_f1"]) == (2 / 3, 1)

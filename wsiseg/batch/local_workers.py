@@ -14,12 +14,11 @@ log = logging.getLogger(__name__)
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
 )
-# Few heaps keep freed memory from piling up. The thresholds stop each window's arrays from being
-# handed back to the system and faulted in again.
+# One heap that keeps what is freed, so that a block's arrays are not faulted in anew each time.
 ALLOCATOR = {
-    "MALLOC_ARENA_MAX": "2",
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
 }
 
 

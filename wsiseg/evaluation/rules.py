@@ -16,6 +16,7 @@ from wsiseg.geometry import Array
 from wsiseg.reports.assessed import has_label
 
 BAND_PX = 8_000_000
+PARTED = "parted_"
 MOST_OBJECT_PX = 100_000_000
 # The figure that ranks the images, where it is not pixel Dice.
 HEADLINES = {"glas": "object_dice", "crag": "object_dice", "monuseg": "aji", "paip": "jaccard"}
@@ -47,7 +48,8 @@ class Rules:
 
     def without_absent(self, total: Tally) -> "Rules":
         empty = (n for n in self.groups if not total[f"{n}_true_px"] + total[f"{n}_found_px"])
-        return replace(self, absent=tuple(name for name in empty if name != "pixel"))
+        absent = [name for name in empty if name != "pixel"]
+        return replace(self, absent=(*absent, *[PARTED] * (not total.get("unnumbered"))))
 
     def tally(self, example: Example, answer: Answer) -> Tally:
         """In bands of whole rows, which is how masks in strips are read without waste."""
@@ -80,13 +82,22 @@ class Rules:
         if self.kind == "monuseg":
             dice = metrics.pixel_figures("pixel", tally)["pixel_dice"]
             return tally | {"dice": dice} | metrics.nuclei_scores(found_ids, true_ids)
-        return tally | metrics.gland_tally(found_ids, true_ids)
+        glands = parted = metrics.gland_tally(found_ids, true_ids)
+        # A few of GlaS's masks give all their glands one id. The official rules take them so.
+        is_unnumbered = glands["true_objects"] == 1 and connected(truth).max() > 1
+        if is_unnumbered:
+            parted = metrics.gland_tally(found_ids, connected(truth))
+        tally["unnumbered"] = int(is_unnumbered)
+        return tally | glands | {f"{PARTED}{name}": value for name, value in parted.items()}
 
     def figures(self, tally: Mapping[str, float]) -> dict[str, float]:
         means = ("paip_task1", "paip_task2", "jaccard", "burden_error", "aji", "pq", "dice")
         figures = {name: tally[name] / tally["images"] for name in means if name in tally}
         if "true_objects" in tally:
             figures |= metrics.gland_figures(tally)
+        if PARTED not in self.absent:
+            parted = {n.removeprefix(PARTED): v for n, v in tally.items() if n.startswith(PARTED)}
+            figures |= {f"{PARTED}{n}": v for n, v in metrics.gland_figures(parted).items()}
         for name in (name for name in self.groups if name not in self.absent):
             figures |= metrics.pixel_figures(name, tally)
         return figures

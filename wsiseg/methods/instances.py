@@ -34,12 +34,14 @@ def _disc(radius_px: int) -> Array:
 
 def separate(foreground: Array, boundary: Array) -> Array:
     """int32 ids for a mask, given the probability that each pixel is on a boundary."""
+    from wsiseg.methods.growth import grow  # numba takes a while to load.
+
     inner = cv2.erode((foreground & (boundary < LEAST_BOUNDARY)).view(np.uint8), _disc(SHRINK_PX))
     # The frame keeps every neighbour in range.
     foreground, cores = np.pad(foreground, 1), np.pad(inner, 1)
     _tidy(cores)
     ids = np.asarray(cv2.connectedComponents(cores)[1], np.int32)
-    _grow(ids, np.flatnonzero(foreground > cores.view(bool)))
+    grow(ids, foreground, GROWTH_PX)
     return ids[1:-1, 1:-1]
 
 
@@ -53,14 +55,3 @@ def _tidy(cores: Array) -> None:
     for area, outline in sorted(zip(areas, small, strict=True), key=lambda each: abs(each[0])):
         if area > -LEAST_CORE_PX:
             cv2.fillPoly(cores, [outline], int(area > 0))
-
-
-def _grow(ids: Array, free: Array) -> None:
-    """Ties go by direction, never by id, since a block numbers its objects in its own way."""
-    flat = ids.reshape(-1)
-    for _ in range(GROWTH_PX):
-        taken = np.zeros(len(free), ids.dtype)
-        for step in (-ids.shape[1], -1, 1, ids.shape[1]):
-            taken = np.where(taken, taken, flat[free + step])
-        flat[free] = taken
-        free = free[taken == 0]

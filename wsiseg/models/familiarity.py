@@ -77,8 +77,12 @@ def describe(features: Array, tissue: Array) -> Array:
 
 
 def tissue_per_cell(tissue: Array, cell_px: int) -> Array:
-    """The share of each square cell that is tissue, as float32."""
+    """The share of each square cell that is tissue, as float32. A side is under 256 px."""
     rows, columns = (-(-side // cell_px) for side in tissue.shape)
     padding = [(0, rows * cell_px - len(tissue)), (0, columns * cell_px - tissue.shape[1])]
-    corners = cv2.integral(np.pad(tissue, padding).view(np.uint8))[::cell_px, ::cell_px]
-    return (np.diff(np.diff(corners, axis=0), axis=1) / cell_px**2).astype(np.float32)
+    padded = np.pad(tissue, padding) if any(after for _, after in padding) else tissue
+    bands = padded.view(np.uint8).reshape(rows, cell_px, -1).sum(axis=1, dtype=np.uint8)
+    return (
+        cv2.resize(bands.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
+        / cell_px
+    )
