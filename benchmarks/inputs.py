@@ -57,7 +57,7 @@ def u_net(work):
     def make(folder):
         wsiseg.import_model(saved, folder, classes=["background", "gland"], **GRID)
         training = sorted((mosaics.DATA / "glas").glob("train_*[0-9].png"))
-        wsiseg.quantize_model(folder, training, mpp=mosaics.GLAS_MPP)
+        assert wsiseg.quantize_model(folder, training, mpp=mosaics.GLAS_MPP).has_checked_int8
 
     return saved, once(Path(work, "u-net"), make)
 

@@ -100,10 +100,10 @@ def quantize(
     check = quantize_model(model, [*calibrate, *context.args], mpp).card.int8_check
     assert check
     print(
-        f"int8 gives the labels of fp32 on {check.pixel_agreement:.2%} of the pixels, and the "
-        f"least Dice between the two for a class is {1 - check.largest_dice_change:.4f}."
+        f"int8 gives the labels of fp32 on {check.pixel_agreement:.2%} of the pixels, and "
+        f"moves a class's expected Dice by at most {check.largest_dice_change:.4f}."
     )
-    print("It is now the default." if check.passed else "That is too low, so fp32 stays in use.")
+    print("It is now the default." if check.passed else "That is too far, so fp32 stays in use.")
     raise typer.Exit(0 if check.passed else 1)
 
 

@@ -42,7 +42,7 @@ class Architecture(Strict):
 class Int8Check(Strict):
     """How the int8 file compared with fp32, on images that did not calibrate it."""
 
-    # Against the truth where there was one, or else 1 less the Dice of the two against each other.
+    # Against the truth where there was one, or else against the probabilities of fp32.
     largest_dice_change: float
     pixel_agreement: float
     passed: bool

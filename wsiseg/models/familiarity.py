@@ -82,7 +82,5 @@ def tissue_per_cell(tissue: Array, cell_px: int) -> Array:
     padding = [(0, rows * cell_px - len(tissue)), (0, columns * cell_px - tissue.shape[1])]
     padded = np.pad(tissue, padding) if any(after for _, after in padding) else tissue
     bands = padded.view(np.uint8).reshape(rows, cell_px, -1).sum(axis=1, dtype=np.uint8)
-    return (
-        cv2.resize(bands.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
-        / cell_px
-    )
+    sums = cv2.resize(bands.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
+    return np.asarray(sums / cell_px)

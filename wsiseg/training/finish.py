@@ -23,8 +23,6 @@ from wsiseg.training.split import Split
 
 log = logging.getLogger(__name__)
 
-LARGEST_INT8_DICE_CHANGE = 0.005
-
 
 def write_model(
     ensemble: Ensemble,
@@ -77,5 +75,5 @@ def _check_int8(
     # On a few images, one gland that joins or parts moves the object scores by more than any limit.
     by_pixel = [name for name in scores["fp32"] if not name.startswith("object")]
     change = max(abs(scores["fp32"][name] - scores["int8"][name]) for name in by_pixel)
-    check = judge_int8(labels["fp32"], labels["int8"], change, LARGEST_INT8_DICE_CHANGE)
+    check = judge_int8(labels["fp32"], labels["int8"], change)
     return scores["fp32"], check

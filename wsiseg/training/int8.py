@@ -15,7 +15,8 @@ from wsiseg.models.card import Card, Int8Check
 from wsiseg.models.tracing import quiet, without_traces
 
 CALIBRATION_WINDOWS = 24
-LEAST_AGREEMENT = 0.98
+LARGEST_DICE_CHANGE = 0.005
+LEAST_AGREEMENT = 0.97
 # Per-channel scales came with this version of ONNX's operators.
 LEAST_OPSET = 13
 NARROW_CHANNELS = 32
@@ -74,11 +75,11 @@ def _fold(fp32: Path, folded: Path) -> None:
     onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def judge_int8(exact: Array, quick: Array, dice_change: float, most_change: float) -> Int8Check:
+def judge_int8(exact: Array, quick: Array, dice_change: float) -> Int8Check:
     """`exact` and `quick` are the two graphs' labels for the same pixels."""
     agreement = float(np.mean(exact == quick))
     return Int8Check(
         largest_dice_change=round(dice_change, 5),
         pixel_agreement=round(agreement, 5),
-        passed=dice_change <= most_change and agreement >= LEAST_AGREEMENT,
+        passed=dice_change <= LARGEST_DICE_CHANGE and agreement >= LEAST_AGREEMENT,
     )

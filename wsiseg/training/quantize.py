@@ -8,11 +8,10 @@ import numpy as np
 
 from wsiseg.batch.inputs import gather_slides
 from wsiseg.errors import SlideError, UsageError
-from wsiseg.evaluation.metrics import dice
 from wsiseg.geometry import Array, Region
 from wsiseg.methods.network import most_probable
 from wsiseg.methods.tissue.detection import find_tissue
-from wsiseg.models.card import COARSE_STEP, Card, Precision
+from wsiseg.models.card import COARSE_STEP, Card, Int8Check, Precision
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.familiarity import Familiarity, save_familiarity
 from wsiseg.models.folder import BUNDLED, Model, load_model, write_card
@@ -22,8 +21,6 @@ from wsiseg.stains import USUAL_GLASS, estimate_stains, glass_colour, normalise_
 from wsiseg.training.guard import carried_over
 from wsiseg.training.int8 import CALIBRATION_WINDOWS, judge_int8, write_int8
 
-# Without truth, every pixel that differs counts against int8, though about half are no worse.
-LARGEST_DISAGREEMENT = 0.02
 # Below this share of the pixels, a class's Dice is mostly chance.
 LEAST_JUDGED_SHARE = 0.01
 OVERVIEW_MPP = 8.0
@@ -42,11 +39,7 @@ def quantize_model(
         graph = Path(scratch, "int8.onnx")
         write_int8(loaded.graph("fp32"), card, windows[::2], graph)
         fp32, int8 = CpuRuntime(loaded.graph("fp32"), card), CpuRuntime(graph, card)
-        exact, quick = (
-            np.stack([most_probable(each.run(w[None])["probabilities"][0]) for w in windows[1::2]])
-            for each in (fp32, int8)
-        )
-        check = judge_int8(exact, quick, _disagreement(exact, quick), LARGEST_DISAGREEMENT)
+        check = _check(fp32, int8, windows[1::2])
         if not check.passed and loaded.has_checked_int8:
             raise UsageError(f"the new int8 graph failed ({check}), so the earlier one is kept")
         write_card(loaded.folder, card.model_copy(update={"int8_check": None}))
@@ -61,15 +54,28 @@ def quantize_model(
     return load_model(loaded.folder)
 
 
-def _disagreement(exact: Array, quick: Array) -> float:
-    shares = np.maximum(*(np.bincount(each.ravel(), minlength=256) for each in (exact, quick)))
-    judged = np.flatnonzero(shares[1:] >= LEAST_JUDGED_SHARE * exact.size) + 1
+def _check(fp32: CpuRuntime, int8: CpuRuntime, windows: list[Array]) -> Int8Check:
+    """fp32's probabilities stand in for the truth, so a flipped toss-up costs next to nothing."""
+    labels: list[list[Array]] = [[], []]
+    # For each graph and class: what its labels share with that truth, their area, and the truth's.
+    sums = []
+    for window in windows:
+        answers = [each.run(window[None])["probabilities"][0] for each in (fp32, int8)]
+        truth = answers[0]
+        for own, answer in zip(labels, answers, strict=True):
+            own.append(most_probable(answer))
+            found = own[-1] == np.arange(len(truth))[:, None, None]
+            sums.append([each.sum((1, 2), float) for each in (truth * found, found, truth)])
+    shared, found, true = np.reshape(sums, (len(windows), 2, 3, -1)).sum(axis=0).swapaxes(0, 1)
+    exact, quick = map(np.stack, labels)
+    judged = np.flatnonzero(found.max(axis=0)[1:] >= LEAST_JUDGED_SHARE * exact.size) + 1
     if not len(judged):
         raise UsageError(
             "the model finds almost only background on these slides, so int8 cannot be checked; "
             "calibrate on slides that hold what it segments"
         )
-    return max(1 - dice(exact == label, quick == label) for label in judged)
+    dices = 2 * shared[:, judged] / (found + true)[:, judged]
+    return judge_int8(exact, quick, float(np.abs(dices[0] - dices[1]).max()))
 
 
 def _windows(paths: list[Path], card: Card, mpp: float | None) -> list[Array]:
@@ -96,7 +102,11 @@ def _on_tissue(
         overview = slide.read(grid.region, grid.mpp)
         glass = glass_colour(overview) or USUAL_GLASS
         spots = np.argwhere(find_tissue(overview, grid.mpp, glass)[0]) * grid.mpp / card.mpp
-        corners = np.random.default_rng(0).permutation(np.unique(spots // side * side, axis=0))
+        corners, amounts = np.unique(spots // side * side, axis=0, return_counts=True)
+        # A sliver of tissue would calibrate on glass.
+        corners = np.random.default_rng(0).permutation(
+            corners[2 * amounts >= amounts.max(initial=0)]
+        )
         places = [Region(int(x), int(y), side, side) for y, x in corners[:count]]
         windows = [slide.read(place, card.mpp) for place in places]
     if card.normalise_stains and windows:
