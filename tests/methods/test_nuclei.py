@@ -121,7 +121,7 @@ def test_a_model_in_the_same_run_sorts_the_nuclei_and_shares_their_tiles(tmp_pat
     alone = nuclei_on(tmp_path, rgb, 0.5, name="alone").summary.nuclei_count
     decoded_alone = len(decoded)
     # The model calls dark pixels tumour, so that is where all the nuclei lie.
-    result = nuclei_on(tmp_path, rgb, 0.5, network(pixel_model(tmp_path / "dark", mpp=1)))
+    result = nuclei_on(tmp_path, rgb, 0.5, network(pixel_model(tmp_path / "dark", mpp=0.8)))
     assert result.summary.objects["nuclei"].per_class == {
         "dark": {"background": 0, "tumour": alone, "not assessed": 0}
     }
