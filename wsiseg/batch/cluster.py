@@ -19,6 +19,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Security, SpecCluster
 from distributed.system import MEMORY_LIMIT
 
+from wsiseg.batch.interrupts import uninterrupted
 from wsiseg.batch.local_workers import LocalWorkers
 from wsiseg.batch.settings import JobQueue, Settings
 from wsiseg.batch.worker import PrivateScheduler
@@ -56,7 +57,8 @@ class Cluster:
         while True:
             self.upkeep()
             try:
-                threads = sum(self.client.nthreads().values())
+                with uninterrupted():
+                    threads = sum(self.client.nthreads().values())
             except (OSError, RuntimeError) as error:
                 raise RunStopped(f"the scheduler was lost ({one_line(error)})") from error
             if threads:

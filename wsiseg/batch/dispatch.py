@@ -21,6 +21,7 @@ from uuid import uuid4
 from distributed import Future, KilledWorker
 
 from wsiseg.batch.cluster import Cluster
+from wsiseg.batch.interrupts import uninterrupted
 from wsiseg.engine.clock import running_task
 from wsiseg.errors import RunStopped, SlideError, WsisegError, one_line
 
@@ -120,6 +121,7 @@ class Dispatcher:
         self.run([steps()])
         return results[0]
 
+    @uninterrupted()
     def _submit(self, slide: _Slide, index: int, task: Task) -> "Future[Any]":
         # As one partial, the arguments are pickled whole and Dask does not search through them.
         call = partial(_guarded, self._cluster.client.id, self._check, task.call)
@@ -131,7 +133,8 @@ class Dispatcher:
     def _collect(self, future: "Future[Any]") -> None:
         slide, index, task = self._flying[future]
         try:
-            result = future.result(timeout=10 * TICK_S)
+            with uninterrupted():
+                result = future.result(timeout=10 * TICK_S)
         except TimeoutError:  # Its worker died holding the result, and Dask is running it again.
             future.add_done_callback(self._landed.put)
             return
