@@ -14,6 +14,7 @@ from wsiseg.datasets.files import MASK_SUFFIXES, by_stem
 from wsiseg.datasets.mias import Film
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.intervals import bootstrap, pooled
+from wsiseg.evaluation.metrics import Tally
 from wsiseg.geometry import Array
 from wsiseg.methods.calcifications.clusters import LINK_UM, Cluster, find_clusters
 from wsiseg.methods.calcifications.detection import find_calcifications
@@ -30,7 +31,6 @@ FROC_THRESHOLDS = (
     *(5 + 0.5 * step for step in range(10)),
     *(10.0, 12.0, 15.0, 20.0),
 )
-Tally = dict[str, float]
 
 
 def tally(clusters: Sequence[Cluster], circles_um: Array) -> Tally:

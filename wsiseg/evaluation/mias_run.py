@@ -11,6 +11,7 @@ from wsiseg.batch.settings import load_settings
 from wsiseg.datasets.mias import MIAS_MPP, Film, read_mias
 from wsiseg.errors import UsageError
 from wsiseg.evaluation import mias
+from wsiseg.evaluation.metrics import Tally
 from wsiseg.evaluation.outputs import FORMAT_VERSION, METRICS_FILE, PAGE_FILE, ROWS_FILE
 from wsiseg.geometry import Array
 from wsiseg.layers import OTHER_COLOURS, TUMOUR_COLOUR
@@ -93,7 +94,7 @@ def evaluate_mias(
     return metrics
 
 
-def _errors(tally: mias.Tally) -> tuple[float, float]:
+def _errors(tally: Tally) -> tuple[float, float]:
     return tally["marked_clusters"] - tally["found_clusters"], tally["false_clusters"]
 
 

@@ -12,6 +12,7 @@ from wsiseg.evaluation.metrics import Tally
 from wsiseg.evaluation.overlays import side_by_side
 from wsiseg.evaluation.rules import Rules
 from wsiseg.layers import class_colours
+from wsiseg.reports.burden import OUT_OF_DOMAIN_SHARE
 from wsiseg.reports.html import embedded, render
 from wsiseg.reports.tables import as_csv
 from wsiseg.results.files import write_whole
@@ -53,7 +54,7 @@ def write_outputs(
         pictures=pictures,
         headline=rules.headline,
         legend=list(zip(rules.dataset.classes, colours, strict=True))[1:],
-        unfamiliar=sum((row["unfamiliar_share"] or 0) > 0.5 for row in rows),
+        unfamiliar=sum((row["unfamiliar_share"] or 0) > OUT_OF_DOMAIN_SHARE for row in rows),
     )
     write_whole(out / PAGE_FILE, page)
     write_whole(out / ROWS_FILE, as_csv(list(rows[0]), rows))

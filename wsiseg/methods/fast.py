@@ -9,7 +9,7 @@ from wsiseg.methods.base import Block, Outputs
 from wsiseg.models.card import COARSE_STEP, FEATURE_CELL_PX, MEMBER_STRIDE_PX
 from wsiseg.models.familiarity import tissue_per_cell
 
-# A cell is suspect if this share of it may be tumour, or if the coarse pass does not know it.
+# A cell is suspect if tumour is this likely on this share of it, or if it is unfamiliar.
 LEAST_SUSPICION = 0.3
 LEAST_SUSPECT_SHARE = 0.02
 # The cells around a suspect one get the full pass too. This holds them, in whole coarse cells.

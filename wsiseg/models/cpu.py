@@ -26,12 +26,16 @@ SETTINGS = {
 }
 
 
+def output_names(card: Card) -> tuple[str, ...]:
+    return HYBRID_OUTPUTS[: 3 + card.has_boundaries if card.architecture else 1]
+
+
 class CpuRuntime:
     batch_size = 1
     xp: Any = np
 
     def __init__(self, graph: Path, card: Card) -> None:
-        self._outputs = HYBRID_OUTPUTS[: 3 + card.has_boundaries if card.architecture else 1]
+        self._outputs = output_names(card)
         self._threads = threading.local()
         try:
             self._graph = _fitted(ov.Core().read_model(graph), card)

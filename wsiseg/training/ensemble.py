@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from wsiseg.batch.phases import OnProgress
 from wsiseg.datasets.catalogue import load_dataset
 from wsiseg.datasets.drawn import drawn_dataset
 from wsiseg.datasets.labelled import Dataset, glance
@@ -40,7 +41,6 @@ NOT_TRAINING = (
 )
 # The tumour branch costs a second decoder for every window, so it has to earn its place.
 LEAST_TUMOUR_BRANCH_GAIN = 0.005
-OnProgress = Callable[[str, float], None]
 
 
 def train_ensemble(
