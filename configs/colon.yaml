@@ -13,6 +13,7 @@ architecture:
 patch_px: 256
 batch_size: 6
 steps: 4500
+scout_steps: 5000
 checkpoint_every: 250
 learning_rate: 0.001
 valid_for: >-

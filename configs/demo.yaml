@@ -12,6 +12,7 @@ stride_px: 192
 patch_px: 128
 batch_size: 8
 steps: 700
+scout_steps: 700
 learning_rate: 0.01
 guard_windows: 120
 # Drawings vary far less than real tissue, so the cuts can be wide and still refuse all of that.

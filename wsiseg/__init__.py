@@ -24,7 +24,7 @@ _HOMES = {
     "open_slide": "slides.opening",
     "quantize_model": "training.quantize",
     "report": "reports.rebuild",
-    "segment": "batch.run",
+    "segment": "batch.entry",
     "segment_regions": "methods.regions.segmentation",
     "train": "training.choice",
     "view": "reports.viewer.server",

@@ -112,10 +112,16 @@ class Grid:
 
     def area_mm2(self, mask: Array, region: Region) -> float:
         """The area of a mask over `region`. The last row and column count for their part inside."""
-        rows = (self.height_um / self.mpp - np.arange(region.y, region.bottom)).clip(0, 1)
-        last_column = min(1.0, self.width_um / self.mpp - (region.right - 1))
-        pixels = np.count_nonzero(mask) - (1 - last_column) * (mask[:, -1] @ rows)
-        pixels -= (1 - rows[-1]) * np.count_nonzero(mask[-1])
+        pixels = float(np.count_nonzero(mask))
+        cut_column, cut_row = (
+            max(0.0, edge - um / self.mpp)
+            for edge, um in ((region.right, self.width_um), (region.bottom, self.height_um))
+        )
+        if cut_column or cut_row:
+            pixels -= cut_column * np.count_nonzero(mask[:, -1]) + cut_row * np.count_nonzero(
+                mask[-1]
+            )
+            pixels += cut_column * cut_row * bool(mask[-1, -1])
         return float(pixels * self.mpp**2 / UM2_PER_MM2)
 
     def covering(self, box: BoxUm) -> Region:
@@ -155,3 +161,13 @@ def paste(target: Array, target_region: Region, source: Array, source_region: Re
     shared = target_region & source_region
     if shared.area:
         target[shared.within(target_region)] = source[shared.within(source_region)]
+
+
+def cell_sums(mask: Array, cell_px: int) -> Array:
+    """How many pixels are set in each square cell, whose side is under 256 px."""
+    padding = [(0, -side % cell_px) for side in mask.shape]
+    padded = np.pad(mask, padding) if any(after for _, after in padding) else mask
+    # Adding whole rows is what numpy does quickly, so the columns are turned into rows.
+    bands = padded.view(np.uint8).reshape(-1, cell_px, padded.shape[1]).sum(1, np.uint8)
+    columns = np.ascontiguousarray(bands.T).reshape(-1, cell_px, len(bands))
+    return np.ascontiguousarray(columns.sum(1, np.int32).T)

@@ -178,8 +178,9 @@ def is_greyscale(rgb: Array) -> bool:
 
 def has_eosin(rgb: Array, glass: Colour, tissue: Array) -> bool:
     """Whether the tissue's colours leave the plane of haematoxylin and DAB, as H&E's do."""
-    pixels = rgb[tissue]
-    density = optical_density(pixels[:: 1 + len(pixels) // SAMPLE_PX, None], glass)[:, 0]
+    places = np.flatnonzero(tissue)
+    pixels = rgb.reshape(-1, 3).take(places[:: 1 + len(places) // SAMPLE_PX], axis=0)
+    density = optical_density(pixels[:, None], glass)[:, 0]
     strength = np.linalg.norm(density, axis=1)
     stained = strength > 0.05
     if not stained.any():

@@ -97,6 +97,12 @@ def test_the_command_counts_y_from_the_bottom_and_leaves_diffuse_films_out(drawn
     assert [curve[0]["sensitivity"], curve[-1]["sensitivity"]] == ["0.5", "0"]
 
 
+def test_a_folder_that_holds_something_else_is_left_alone(drawn, tmp_path):
+    (tmp_path / "index.html").write_text("a batch")
+    done = run("evaluate", "mias", drawn, "--method", "calcifications", "--out", tmp_path)
+    assert (done.returncode, (tmp_path / "index.html").read_text()) == (2, "a batch")
+
+
 def test_ready_masks_of_specks(drawn, tmp_path):
     (masks := tmp_path / "masks").mkdir()
     mask = np.zeros((500, 400), np.uint8)

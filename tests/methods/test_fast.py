@@ -1,12 +1,16 @@
-import numpy as np
+import shutil
+
 import pytest
 import shapely
 
-from tests.support import assert_same_arrays, segment_here
+from tests.support import assert_same_arrays, pixel_model, segment_here
 from wsiseg.batch.choices import choose_methods
 from wsiseg.batch.settings import Settings
 from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.errors import UsageError
+from wsiseg.evaluation.metrics import dice
 from wsiseg.models.cpu import CpuRuntime
+from wsiseg.models.folder import BUNDLED
 
 LESIONS = shapely.union_all([ellipse(600, 600, 250), ellipse(2900, 2300, 40)])
 
@@ -17,22 +21,43 @@ def mostly_normal(tmp_path_factory):
     return drawing.write(tmp_path_factory.mktemp("slides") / "a.svs", mpp=1)
 
 
-def test_fast_finds_the_same_tumour_in_fewer_windows(tmp_path, mostly_normal, monkeypatch):
+@pytest.fixture(params=["demo", "imported"])
+def model(request, tmp_path):
+    return "demo" if request.param == "demo" else pixel_model(tmp_path / "m", 2, 129, 97)
+
+
+def test_fast_finds_the_same_tumour_in_fewer_windows(tmp_path, mostly_normal, model, monkeypatch):
     counts, labels, run = [], [], CpuRuntime.run
     monkeypatch.setattr(CpuRuntime, "run", lambda *given: counts[-1].append(1) or run(*given))
     for fast in (False, True):
         counts.append([])
-        methods = choose_methods(Settings(model="demo", fast=fast))
-        result = segment_here(mostly_normal, tmp_path / f"{fast}", *methods)
-        labels.append(result.layer("demo").compute())
-        assert result.summary.unfamiliar_mm2 == 0
-    assert labels[0][1150, 1450] == 1
-    np.testing.assert_array_equal(*labels)
-    assert len(counts[1]) < 0.6 * len(counts[0])
+        [method] = choose_methods(Settings(model=model, fast=fast))
+        result = segment_here(mostly_normal, tmp_path / f"{fast}", method)
+        labels.append(result.layer(method.name).compute() > 0)
+        assert not result.summary.unfamiliar_mm2
+    assert labels[0][1150, 1450] and labels[1][1150, 1450]
+    assert dice(*labels) > 0.995
+    # The imported model takes every drawn nucleus for tumour, and so suspects every window.
+    assert model != "demo" or len(counts[1]) < 0.6 * len(counts[0])
 
 
-def test_fast_does_not_depend_on_the_block_size(tmp_path, mostly_normal):
-    methods = choose_methods(Settings(model="demo", fast=True))
-    for size in (576, 2048):
+def test_fast_does_not_depend_on_the_block_size(tmp_path, mostly_normal, model):
+    methods = choose_methods(Settings(model=model, fast=True))
+    for size in (320, 2048):
         segment_here(mostly_normal, tmp_path / f"{size}", *methods, block_px=size)
-    assert_same_arrays(tmp_path / "576", tmp_path / "2048")
+    assert_same_arrays(tmp_path / "320", tmp_path / "2048")
+
+
+def test_fast_still_refuses_tissue_that_the_model_does_not_know(tmp_path, mostly_normal):
+    methods = choose_methods(Settings(model="colon", fast=True))
+    assert segment_here(mostly_normal, tmp_path, *methods).summary.status == "out_of_domain"
+
+
+def test_fast_needs_the_model_s_own_scout(tmp_path):
+    folder = shutil.copytree(BUNDLED / "demo", tmp_path / "m")
+    shutil.rmtree(folder / "scout")
+    with pytest.raises(UsageError, match="no scout; set `scout_steps`"):
+        choose_methods(Settings(model=folder, fast=True))
+    shutil.copytree(BUNDLED / "colon" / "scout", folder / "scout")
+    with pytest.raises(UsageError, match="belongs to another model"):
+        choose_methods(Settings(model=folder, fast=True))

@@ -6,9 +6,7 @@ import torch
 
 import wsiseg
 from tests.support import small_drawing
-from wsiseg.geometry import Grid
 from wsiseg.methods.answers import answer_for
-from wsiseg.methods.windows import Windows, blend
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.cuda import TorchRuntime
 from wsiseg.models.familiarity import Familiarity
@@ -34,28 +32,22 @@ def runtime(kind):
     return CpuRuntime(MODEL.graph(kind), MODEL.card)
 
 
-def answers(runtime, windows, run=lambda runtime, windows: runtime.run(windows)):
-    return {name: runtime.to_numpy(each) for name, each in run(runtime, windows.copy()).items()}
-
-
 def labels(runtime):
     return answer_for(runtime, MODEL.card, RGB)["probabilities"].argmax(0)
 
 
 def test_outputs_are_the_ensemble_its_members_and_features(runtime):
-    outputs = answers(runtime, WINDOWS)
-    assert outputs["probabilities"].shape == (2, 2, SIZE, SIZE)
+    outputs = runtime.run(WINDOWS)
+    assert outputs["logits"].shape == (2, 2, SIZE // 4, SIZE // 4)
     assert outputs["members"].shape == (2, 4, SIZE // 4, SIZE // 4)
     assert outputs["features"].shape[2:] == (SIZE // 64, SIZE // 64)
     assert {each.dtype.name for each in outputs.values()} == {"float32"}
-    np.testing.assert_allclose(outputs["probabilities"].sum(axis=1), 1, atol=0.01)
+    np.testing.assert_allclose(outputs["members"].sum(axis=1), 2, atol=0.01)
 
 
 def test_a_window_does_not_depend_on_its_batch(runtime):
-    alone, together = (
-        answers(runtime, batch)["probabilities"][-1] for batch in (WINDOWS[1:], WINDOWS)
-    )
-    np.testing.assert_allclose(alone, together, atol=0.01)
+    alone, together = (runtime.run(batch)["logits"][-1] for batch in (WINDOWS[1:], WINDOWS))
+    np.testing.assert_allclose(alone, together, atol=0.05)
 
 
 def test_labels_agree_with_the_float_graph(runtime):
@@ -66,7 +58,7 @@ def test_labels_agree_with_the_float_graph(runtime):
 
 def test_training_tissue_is_familiar_in_every_precision(runtime, kind):
     inside = RGB[None, 150 : 150 + SIZE, 230 : 230 + SIZE]
-    features = answers(runtime, inside)["features"]
+    features = runtime.run(inside)["features"]
     assert (
         Familiarity.load(MODEL.familiarity_file, "int8" if kind == "int8" else "fp32")
         .distances(features, np.ones((1, 4, 4)))
@@ -75,19 +67,19 @@ def test_training_tissue_is_familiar_in_every_precision(runtime, kind):
     )
 
 
-def test_blending_on_the_device_keeps_a_constant(runtime):
-    windows, grid = Windows(16, 6), Grid(50, 37, 1)
-    constant = runtime.zeros((1, 16, 16)) + 0.25
-    every = ((window, {"p": constant}) for window in windows.over(grid.region, grid))
-    assert (blend(every, windows, grid.region, runtime)["p"] == 0.25).all()
+def test_an_answer_is_not_overwritten_by_the_next(runtime):
+    first = runtime.run(WINDOWS[:1])["logits"]
+    kept = first.copy()
+    assert not np.array_equal(runtime.run(WINDOWS[1:])["logits"], kept)
+    np.testing.assert_array_equal(first, kept)
 
 
 def test_with_flips_a_turned_window_gets_the_turned_answer(runtime):
     plain, turned = (
-        answers(runtime, each, run_with_flips) for each in (WINDOWS, np.rot90(WINDOWS, 1, (1, 2)))
+        run_with_flips(runtime, each) for each in (WINDOWS, np.rot90(WINDOWS, 1, (1, 2)))
     )
-    for name in ("probabilities", "members"):
-        np.testing.assert_allclose(np.rot90(plain[name], 1, (2, 3)), turned[name], atol=0.01)
+    for name in ("logits", "members"):
+        np.testing.assert_allclose(np.rot90(plain[name], 1, (2, 3)), turned[name], atol=0.05)
 
 
 def test_the_bundled_models_are_small_and_default_to_int8():

@@ -26,7 +26,7 @@ def lesions_in(mask, tile_px=4096, mpp=4.0, **measuring):
     grid = Grid(mask.shape[1] * mpp, mask.shape[0] * mpp, mpp)
     finder = LesionFinder(grid, Measuring(**measuring))
     for tile in grid.region.split(tile_px):
-        finder.add(tile, mask[tile.slices].astype(bool))
+        finder.add(finder.find(tile, mask[tile.slices].astype(bool)))
     return finder.lesions()
 
 

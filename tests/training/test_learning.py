@@ -42,8 +42,8 @@ def test_ignored_pixels_teach_the_decoder_nothing():
 def test_other_timm_encoders_fit(encoder):
     design = Architecture(encoder=encoder, decoder_channels=[16, 16, 8, 8])
     ensemble = Ensemble([HybridNetwork(design, each, 3) for each in design.members], True).eval()
-    probabilities, members, features = ensemble(torch.rand(1, 3, 128, 64))
-    assert (probabilities.shape, members.shape) == ((1, 3, 128, 64), (1, 6, 32, 16))
+    logits, members, features = ensemble(torch.rand(1, 3, 128, 64))
+    assert (logits.shape, members.shape) == ((1, 3, 32, 16), (1, 6, 32, 16))
     assert features.shape[1] > ensemble.early_features().max()
 
 

@@ -50,9 +50,12 @@ def test_paip_from_train_to_evaluate(tmp_path):
 
 def test_crag_from_train_to_evaluate(tmp_path):
     layouts.write_crag(tmp_path / "data")
-    model = wsiseg.train(from_shipped("crag", tmp_path), tmp_path / "crag")
+    path = from_shipped("crag", tmp_path)
+    path.write_text(path.read_text() + "scout_steps: 60\n")
+    model = wsiseg.train(path, tmp_path / "crag")
+    assert (model.scout.card.mpp, model.scout.card.held_out) == (8, model.card.held_out)
     scores = wsiseg.evaluate(
-        "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1
+        "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1, fast=True
     )
     assert (scores["images"], scores["split"]) == (2, "2 of the 40 official test images")
     assert scores["object_dice"] > 0.6

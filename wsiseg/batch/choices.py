@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
 
 from wsiseg.batch.settings import Settings
@@ -13,6 +14,7 @@ from wsiseg.methods.network import NetworkMethod
 from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.regions.method import Regions
 from wsiseg.methods.tissue.method import Tissue
+from wsiseg.models.card import SCOUT_STEP, Precision
 from wsiseg.models.folder import Model, bundled_names, load_model
 from wsiseg.records import suggestion
 from wsiseg.results.result import UNREADABLE_LAYER
@@ -89,7 +91,27 @@ def _use_gpu(settings: Settings, models: list[Model]) -> bool:
 def _network(model: Model, settings: Settings, on_gpu: bool) -> NetworkMethod:
     if settings.precision == "int8" and not model.has_checked_int8:
         raise UsageError(f"{model.name} has no int8 file that passed its check against fp32")
-    on_cpu = settings.precision or ("int8" if model.has_checked_int8 else "fp32")
-    return NetworkMethod(
-        model, model.content_hash(), "fp16" if on_gpu else on_cpu, settings.tta, settings.fast
-    )
+    scout = _runnable(_scout_of(model), settings, on_gpu) if settings.fast else None
+    return replace(_runnable(model, settings, on_gpu), tta=settings.tta, scout=scout)
+
+
+def _runnable(model: Model, settings: Settings, on_gpu: bool) -> NetworkMethod:
+    in_int8 = model.has_checked_int8 and settings.precision != "fp32"
+    on_cpu: Precision = "int8" if in_int8 else "fp32"
+    return NetworkMethod(model, model.content_hash(), "fp16" if on_gpu else on_cpu)
+
+
+def _scout_of(model: Model) -> Model:
+    """An imported graph scouts for itself, on pixels twice as large as it was made for."""
+    if not model.card.architecture:
+        return model
+    scout, card = model.scout, model.card
+    if scout is None:
+        raise UsageError(
+            f"--fast: {model.name} has no scout; set `scout_steps` in its config and run "
+            "`wsiseg train` again, which keeps the members that it has"
+        )
+    found = scout.card.classes, scout.card.has_boundaries, scout.card.mpp
+    if found != (card.classes, card.has_boundaries, card.mpp * SCOUT_STEP):
+        raise UsageError(f"--fast: the scout in {scout.folder} belongs to another model")
+    return scout

@@ -8,7 +8,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,8 +48,8 @@ class Cluster:
     client: Client
     upkeep: Callable[[], None] = lambda: None
     patience_s: float = WITHOUT_WORKERS_S
-    # How many workers are known to be on their way.
-    expected_workers: int = 0
+    # How many threads are known to be on their way.
+    expected_threads: int = 0
 
     def threads(self) -> int:
         """How many tasks can run at once. Waits while there is no worker at all."""
@@ -62,7 +62,7 @@ class Cluster:
             except (OSError, RuntimeError) as error:
                 raise RunStopped(f"the scheduler was lost ({one_line(error)})") from error
             if threads:
-                return max(int(threads), self.expected_workers)
+                return max(int(threads), self.expected_threads)
             waited = time.monotonic() - started
             if waited > self.patience_s:
                 raise RunStopped(f"the cluster has had no worker for {self.patience_s:g} s")
@@ -73,22 +73,24 @@ class Cluster:
 
 
 @contextmanager
-def open_cluster(settings: Settings, gpus: int) -> Iterator[Cluster]:
+def open_cluster(settings: Settings, workers: LocalWorkers, gpus: int) -> Iterator[Cluster]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(DASK_SETTINGS))
         # What goes wrong reaches the user as a slide's reason, not as Dask's tracebacks.
         dask_log = logging.getLogger("distributed")
         stack.callback(dask_log.setLevel, dask_log.level)
         dask_log.setLevel(logging.CRITICAL + 1)
+        if settings.scheduler or settings.jobqueue:
+            workers.close()
         if settings.scheduler:
             yield Cluster(stack.enter_context(_connect(settings)))
         elif settings.jobqueue:
             yield _queued(stack, settings.jobqueue)
         else:
-            yield _local(stack, settings.workers, gpus)
+            yield _local(stack, workers, settings.workers, gpus)
 
 
-def _local(stack: ExitStack, count: int | None, gpus: int) -> Cluster:
+def _local(stack: ExitStack, workers: LocalWorkers, count: int | None, gpus: int) -> Cluster:
     if gpus:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
         environments = [
@@ -99,7 +101,7 @@ def _local(stack: ExitStack, count: int | None, gpus: int) -> Cluster:
     else:
         count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
         environments, threads = [{}] * count, 1
-    workers = stack.enter_context(closing(LocalWorkers(environments)))
+    workers.grow_to(len(environments))
     security = Security.temporary()
     options = {"host": "127.0.0.1", "port": 0, "protocol": "tls", "security": security}
     scheduler = {"cls": PrivateScheduler, "options": options | {"dashboard": False}}
@@ -110,8 +112,9 @@ def _local(stack: ExitStack, count: int | None, gpus: int) -> Cluster:
         key: getattr(security, key) for key in ("tls_ca_file", "tls_worker_key", "tls_worker_cert")
     }
     keys["require_encryption"] = True
-    workers.connect({"address": cluster.scheduler_address, "keys": keys, "threads": threads})
-    return Cluster(client, workers.replace_the_dead, expected_workers=len(environments))
+    orders = {"address": cluster.scheduler_address, "keys": keys, "threads": threads}
+    workers.connect([orders | {"environment": each} for each in environments])
+    return Cluster(client, workers.replace_the_dead, expected_threads=threads * len(environments))
 
 
 def _connect(settings: Settings) -> Client:

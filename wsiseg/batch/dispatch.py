@@ -18,12 +18,13 @@ from queue import Empty, SimpleQueue
 from typing import Any
 from uuid import uuid4
 
-from distributed import Future, KilledWorker
+from distributed import Future, KilledWorker, get_worker
 
 from wsiseg.batch.cluster import Cluster
 from wsiseg.batch.interrupts import uninterrupted
 from wsiseg.engine.clock import running_task
 from wsiseg.errors import RunStopped, SlideError, WsisegError, one_line
+from wsiseg.threads import using_cores
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,8 @@ class Task:
     call: Callable[[], Any]
     # Runs in the calling process as soon as the result is in.
     on_done: Callable[[Any], None] = lambda result: None
+    # More than one where the other workers can only wait for it.
+    cores: int = 1
 
 
 Steps = Generator[list[Task], list[Any], None]
@@ -63,15 +66,18 @@ def as_run_stopped(error: BaseException) -> RunStopped | None:
     return error if isinstance(error, RunStopped) else None
 
 
-def _guarded(run: str, check: Callable[[], None], call: Callable[[], Any]) -> Any:
-    """Runs on a worker. Errors come back as values, whether or not they can be pickled."""
+def _guarded(
+    run: str, check: Callable[[], None], call: Callable[[], Any], cores: int
+) -> tuple[Any, str]:
+    """The result, and the worker. Errors come back as values, even those that cannot be pickled."""
     try:
-        with running_task(run):
+        with running_task(run), using_cores(cores):
             check()
-            return call()
+            result = call()
     except Exception as error:
         details = "" if isinstance(error, WsisegError) else traceback.format_exc()
-        return _Failure(as_run_stopped(error) or SlideError(one_line(error)), details)
+        result = _Failure(as_run_stopped(error) or SlideError(one_line(error)), details)
+    return result, get_worker().address
 
 
 class Dispatcher:
@@ -85,6 +91,7 @@ class Dispatcher:
         # Tasks whose worker died. Each is tried alone, to tell the culprit from bystanders.
         self._suspects: deque[tuple[_Slide, int, Task]] = deque()
         self._on_trial: Future[Any] | None = None
+        self._last_worker: str | None = None
 
     def run(self, slides: Iterable[Steps]) -> None:
         upcoming, threads, ticked = iter(slides), self._cluster.threads(), time.monotonic()
@@ -124,8 +131,12 @@ class Dispatcher:
     @uninterrupted()
     def _submit(self, slide: _Slide, index: int, task: Task) -> "Future[Any]":
         # As one partial, the arguments are pickled whole and Dask does not search through them.
-        call = partial(_guarded, self._cluster.client.id, self._check, task.call)
-        future: Future[Any] = self._cluster.client.submit(call, key=f"wsiseg-{uuid4().hex}")
+        call = partial(_guarded, self._cluster.client.id, self._check, task.call, task.cores)
+        # A task that runs alone goes where the slide is open and the libraries are loaded.
+        warm = None if self._flying else self._last_worker
+        future: Future[Any] = self._cluster.client.submit(
+            call, key=f"wsiseg-{uuid4().hex}", workers=warm, allow_other_workers=bool(warm)
+        )
         self._flying[future] = slide, index, task
         future.add_done_callback(self._landed.put)
         return future
@@ -134,12 +145,12 @@ class Dispatcher:
         slide, index, task = self._flying[future]
         try:
             with uninterrupted():
-                result = future.result(timeout=10 * TICK_S)
+                result, self._last_worker = future.result(timeout=10 * TICK_S)
         except TimeoutError:  # Its worker died holding the result, and Dask is running it again.
             future.add_done_callback(self._landed.put)
             return
         except KilledWorker:
-            result = None
+            result = self._last_worker = None
         except (CancelledError, OSError) as error:
             raise RunStopped(f"the scheduler was lost ({one_line(error)})") from error
         was_killed, was_alone = future.status == "error", future is self._on_trial

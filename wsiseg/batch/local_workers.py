@@ -5,7 +5,7 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,17 +23,21 @@ ALLOCATOR = {
 
 
 class LocalWorkers:
-    """One process for each environment given. They start importing at once."""
+    """Each process starts importing at once, and then waits for its orders."""
 
-    def __init__(self, environments: list[dict[str, str]]) -> None:
-        self._environments = environments
-        self._processes = [_start(environment) for environment in environments]
-        self._orders = b""
+    def __init__(self) -> None:
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._orders: Sequence[Mapping[str, Any]] = []
 
-    def connect(self, orders: Mapping[str, Any]) -> None:
-        self._orders = json.dumps(orders).encode() + b"\n"
-        for process in self._processes:
-            self._instruct(process)
+    def grow_to(self, count: int) -> None:
+        while len(self._processes) < count:
+            self._processes.append(_start())
+
+    def connect(self, orders: Sequence[Mapping[str, Any]]) -> None:
+        """The arguments of `worker._serve`, for each process."""
+        self._orders = orders
+        for index in range(len(orders)):
+            self._instruct(index)
 
     def replace_the_dead(self) -> None:
         for index, process in enumerate(self._processes):
@@ -44,27 +48,28 @@ class LocalWorkers:
                     process.returncode,
                 )
                 _end(process)
-                self._processes[index] = _start(self._environments[index])
-                self._instruct(self._processes[index])
+                self._processes[index] = _start()
+                self._instruct(index)
 
-    def _instruct(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdin
+    def _instruct(self, index: int) -> None:
+        stream = self._processes[index].stdin
+        assert stream
         with suppress(BrokenPipeError):
-            process.stdin.write(self._orders)
+            stream.write(json.dumps(self._orders[index]).encode() + b"\n")
 
     def close(self) -> None:
-        for process in self._processes:
-            _end(process)
+        while self._processes:
+            _end(self._processes.pop())
 
 
-def _start(environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+def _start() -> "subprocess.Popen[bytes]":
     """A fresh interpreter, not multiprocessing's, which would run the user's script again."""
     own = {"PYTHONPATH": os.pathsep.join(sys.path), "DASK_LOGGING__DISTRIBUTED": "critical"}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "wsiseg.batch.worker"],
         stdin=subprocess.PIPE,
         bufsize=0,
-        env=ALLOCATOR | dict(os.environ) | ONE_THREAD | own | environment,
+        env=ALLOCATOR | dict(os.environ) | ONE_THREAD | own,
         # Ctrl-C is for the run to handle, not each worker.
         start_new_session=True,
     )

@@ -1,10 +1,10 @@
 """The two phases of a batch: every slide is checked, and only then does the long work start."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from wsiseg.batch.dispatch import Dispatcher, Steps, Task, as_run_stopped
+from wsiseg.batch.entry import OnProgress
 from wsiseg.batch.ledger import Ledger
 from wsiseg.batch.settings import Settings
 from wsiseg.batch.slide_list import SlideInput
@@ -15,8 +15,6 @@ from wsiseg.methods.network import NetworkMethod
 
 # A slide's fixed cost on the progress bar, as so much tissue.
 SLIDE_OVERHEAD_MM2 = 0.2
-# The phase ("checking" or "segmenting"), and how much of it is done, from 0 to 1.
-OnProgress = Callable[[str, float], None]
 
 
 @dataclass
@@ -34,14 +32,16 @@ class Batch:
             except SlideError as error:
                 raise UsageError(f"model {method.name}: {error}") from error
 
-    def check_slides(self, jobs: list[SlideJob]) -> None:
+    def check_slides(self, jobs: list[SlideJob], threads: int) -> None:
         """Every problem that can be known beforehand is shown before the long work starts."""
-        seen = 0
+        seen, cores = 0, -(-threads // len(jobs))
 
         def steps(job: SlideJob) -> Steps:
             nonlocal seen
             try:
-                [checked] = yield [Task(partial(check_slide, job, self.settings.dry_run))]
+                [checked] = yield [
+                    Task(partial(check_slide, job, self.settings.dry_run), cores=cores)
+                ]
                 self.checked[job] = checked
                 if self.settings.dry_run:
                     is_field = checked.reuse.source.is_whole_field

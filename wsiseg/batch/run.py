@@ -1,22 +1,22 @@
-"""`segment`: checks everything, then takes every slide through the cluster."""
+"""A batch: checks everything, then takes every slide through the cluster."""
 
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from wsiseg.batch import agreement
 from wsiseg.batch.choices import choose_methods, local_gpus
 from wsiseg.batch.cluster import open_cluster
 from wsiseg.batch.dispatch import Dispatcher, as_run_stopped
+from wsiseg.batch.entry import OnProgress, Outcome
 from wsiseg.batch.inputs import gather_slides
 from wsiseg.batch.ledger import Ledger, names_by_path
-from wsiseg.batch.phases import Batch, OnProgress
-from wsiseg.batch.settings import Settings, load_settings
+from wsiseg.batch.local_workers import LocalWorkers
+from wsiseg.batch.phases import Batch
+from wsiseg.batch.settings import Settings
 from wsiseg.batch.slide_list import SlideInput
 from wsiseg.engine.job import SlideJob
 from wsiseg.errors import UsageError, one_line
@@ -27,39 +27,15 @@ from wsiseg.methods.tissue.method import Tissue
 from wsiseg.reports.tables import LOG_FILE
 from wsiseg.results.files import sole_writer
 from wsiseg.results.publishing import finish_all_publishing
-from wsiseg.results.rows import Rows
 from wsiseg.slides.outlines import GEOJSON_SUFFIXES, read_areas, regions_file_for
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """This call's rows of `slides.csv`. A dry run's are `pending` and hold a rough tissue area."""
-
-    out: Path
-    rows: Rows
-    ok: bool
-    expected_seconds: float | None = None
-
-
-def segment(
-    inputs: str | Path | Sequence[str | Path],
-    out: str | Path,
-    *,
-    config: str | Path | None = None,
-    on_progress: OnProgress = lambda phase, share: None,
-    **options: Any,
+def run_batch(
+    paths: list[Path], out: Path, settings: Settings, workers: LocalWorkers, on_progress: OnProgress
 ) -> Outcome:
-    """Segment slides, folders of slides or slide lists into `out`, resuming any earlier run.
-
-    `options` are the keys of a settings file, such as `model="colon"` or `workers=2`. A slide that
-    fails gets a row that says why. A wrong call raises UsageError, and a full disk RunStopped.
-    """
-    settings = load_settings(Path(config) if config else None, options)
     methods = choose_methods(settings)
-    paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(each) for each in inputs]
-    out = Path(out).resolve()
     slides = gather_slides(paths, out, names_by_path(out))
     jobs = [
         _job(out / name, slide, settings, methods, len(slides)) for name, slide in slides.items()
@@ -67,7 +43,7 @@ def segment(
     try:
         with ExitStack() as stack:
             networks = tuple(each for each in methods if isinstance(each, NetworkMethod))
-            return _run(stack, out, jobs, slides, settings, networks, on_progress)
+            return _run(stack, out, jobs, slides, settings, networks, workers, on_progress)
     except OSError as error:
         raise as_run_stopped(error) or error from None
 
@@ -118,6 +94,7 @@ def _run(
     slides: dict[str, SlideInput],
     settings: Settings,
     methods: tuple[NetworkMethod, ...],
+    workers: LocalWorkers,
     on_progress: OnProgress,
 ) -> Outcome:
     shared = [method.model.folder for method in methods]
@@ -129,13 +106,13 @@ def _run(
     ledger = stack.enter_context(Ledger(out, slides, writes=not settings.dry_run))
     log.info("%d slides, with %s", len(jobs), settings.model_dump_json(exclude_defaults=True))
     on_gpu = any(method.precision == "fp16" for method in methods)
-    cluster = stack.enter_context(open_cluster(settings, local_gpus() if on_gpu else 0))
+    cluster = stack.enter_context(open_cluster(settings, workers, local_gpus() if on_gpu else 0))
     if settings.scheduler or settings.jobqueue:
         agreement.check_workers(cluster, [*shared, *(job.path for job in jobs)])
     check = partial(agreement.require_agreement, agreement.own_version(), shared)
     batch = Batch(Dispatcher(cluster, check, ledger.write_tables), ledger, settings, on_progress)
     batch.check_models(methods)
-    batch.check_slides(jobs)
+    batch.check_slides(jobs, cluster.threads())
     if settings.dry_run:
         seconds = batch.expected_core_seconds() / cluster.threads()
         return Outcome(out, ledger.own_rows, ledger.ok, seconds)

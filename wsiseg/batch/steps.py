@@ -91,7 +91,7 @@ def process_slide(
         tissue = Pyramid(plans[0].store(job.tissue.layers[0]), plans[0].grid)
     plans += yield from run(methods, unreadable, tissue, lambda part: advance(part * share))
     [(staged, obsolete)] = yield [
-        Task(partial(_finish, job, reuse, plans, unreadable, case, measuring))
+        Task(partial(_finish, job, reuse, plans, unreadable, case, measuring), cores=workers)
     ]
     publish(job.folder, staged, obsolete)
     return read_summary(job.folder)

@@ -34,7 +34,10 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-async def _serve(address: str, keys: dict[str, Any], threads: int) -> None:
+async def _serve(
+    address: str, keys: dict[str, Any], threads: int, environment: dict[str, str]
+) -> None:
+    os.environ.update(environment)
     options = {"nthreads": threads, "host": "127.0.0.1", "memory_limit": 0, "dashboard": False}
     async with PrivateWorker(address, security=Security(**keys), **options) as worker:  # type: ignore[arg-type]
         while worker.status.name != "closed":

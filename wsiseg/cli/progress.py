@@ -3,12 +3,13 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from wsiseg.batch.entry import OnProgress
+
 SECONDS_BETWEEN_LINES = 15
-OnProgress = Callable[[str, float], None]
 
 
 class _Printer(logging.Handler):

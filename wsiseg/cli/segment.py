@@ -76,10 +76,10 @@ def segment(
     switches |= {"fast": fast, "overwrite": overwrite, "dry_run": dry_run}
     options |= {key: value for key, value in switches.items() if value}
     try:
-        from wsiseg.batch import run
+        from wsiseg.batch import entry
 
         with showing_progress() as show:
-            outcome = run.segment(inputs, out, config=config, on_progress=show, **options)
+            outcome = entry.segment(inputs, out, config=config, on_progress=show, **options)
     except KeyboardInterrupt:
         print("wsiseg: stopped; the same command carries on from here", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None

@@ -14,18 +14,18 @@ from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
 from wsiseg.engine.sharing import Work
 from wsiseg.engine.survey import load_survey
 from wsiseg.geometry import Array, BoxUm, Region
-from wsiseg.methods.base import Block, Method, Survey
+from wsiseg.methods.base import Block, Margins, Method, Survey
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.slides.slide import Tiles
 
-SHARED_BYTES = 192 << 20
+# Decoded tiles: enough for the reads of several methods, or for one row of a network's windows.
+SHARED_BYTES, REMEMBERED_BYTES = 192 << 20, 32 << 20
 
 
 def run_blocks(job: SlideJob, tissue_layer: Pyramid | None, group: list[Work]) -> list[BlockRecord]:
     """Blocks that read one level of the slide, and share the tiles that they decode."""
-    slide = job.slide
-    is_shared = len(group) > 1
-    tiles = slide.remembering_tiles(group[0][0].level, SHARED_BYTES) if is_shared else None
+    most_bytes = SHARED_BYTES if len(group) > 1 else REMEMBERED_BYTES
+    tiles = job.slide.remembering_tiles(group[0][0].level, most_bytes)
     return [run_block(job, plan, tissue_layer, core, tiles) for plan, core in group]
 
 
@@ -34,7 +34,7 @@ class _DamageFound(Exception):
 
 
 def run_block(
-    job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Region, tiles: Tiles | None
+    job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Region, tiles: Tiles
 ) -> BlockRecord:
     """Without a tissue layer, the method is the one that makes it, and sees the survey's."""
     survey, grid, clock = load_survey(job), plan.grid, Clock()
@@ -65,7 +65,7 @@ def run_block(
             tissue & ~grid.mask_of(unreadable, region) if unreadable and tissue_layer else tissue
         )
         # A neighbour must come upon the damage itself, to record it.
-        margins = None if unreadable else inboxes
+        margins = Margins() if unreadable else inboxes
         with suppress(_DamageFound):
             _apply(
                 plan, Block(grid, core, region, read, sound, survey, plan.learned, margins), clock

@@ -18,6 +18,7 @@ from wsiseg.layers import Layer
 from wsiseg.results.pyramid import PyramidWriter
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER
 from wsiseg.results.summary import MethodRun, Provenance, Seconds, StoredLayer, Summary
+from wsiseg.threads import in_threads
 
 UNREADABLE = Layer(UNREADABLE_LAYER, "labels", ("readable", "unreadable"), ((0, 0, 0), (200, 0, 0)))
 LIBRARIES = ("wsiseg", "numpy", "zarr", "distributed", "tifffile", "imagecodecs", "openslide-bin")
@@ -35,10 +36,11 @@ def join_layers(
     runs, staged = dict(reuse.kept), {}
     earlier_layers = reuse.earlier.layers if reuse.earlier else {}
     layers = {name: layer for name, layer in earlier_layers.items() if layer.method in runs}
+    writers = [plan.writer(layer) for plan in plans for layer in plan.method.layers]
+    list(in_threads(PyramidWriter.build_coarse_levels, writers))
     for plan in plans:
         for layer in plan.method.layers:
             writer = plan.writer(layer)
-            writer.build_coarse_levels()
             layers[layer.name] = _stored(layer, writer, plan.method.name)
             staged[writer.path.name] = writer.path
         runs[plan.method.name] = _method_run(plan, unreadable_before)

@@ -14,11 +14,11 @@ from safetensors.numpy import load_file, save
 
 from wsiseg.engine.plan import MARGINS_FOLDER, Plan
 from wsiseg.geometry import Region
-from wsiseg.methods.base import Outputs
+from wsiseg.methods.base import Margins, Outputs
 
 
 @dataclass(frozen=True)
-class Inboxes:
+class Inboxes(Margins):
     plan: Plan
     core: Region
 

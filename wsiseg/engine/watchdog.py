@@ -5,26 +5,33 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 HUNG_EXIT_STATUS = 70
+LOOK_EVERY_S = 0.5
+_deadlines: dict[object, float] = {}
 
 
 @contextmanager
 def watched(limit_s: float) -> Iterator[Callable[[], None]]:
     """The process exits unless the function yielded is called every `limit_s` seconds."""
-    finished, last_sign = threading.Event(), time.monotonic()
 
     def alive() -> None:
-        nonlocal last_sign
-        last_sign = time.monotonic()
+        _deadlines[alive] = time.monotonic() + limit_s
 
-    def watch() -> None:
-        while not finished.wait(limit_s / 4):
-            if time.monotonic() - last_sign > limit_s:
-                os._exit(HUNG_EXIT_STATUS)
-
-    threading.Thread(target=watch, daemon=True).start()
+    _start_watching()
+    alive()
     try:
         yield alive
     finally:
-        finished.set()
+        del _deadlines[alive]
+
+
+@cache
+def _start_watching() -> None:
+    def watch() -> None:
+        while all(time.monotonic() < deadline for deadline in _deadlines.copy().values()):
+            time.sleep(LOOK_EVERY_S)
+        os._exit(HUNG_EXIT_STATUS)
+
+    threading.Thread(target=watch, daemon=True).start()

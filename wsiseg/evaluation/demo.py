@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from wsiseg.batch.phases import OnProgress
-from wsiseg.batch.run import segment
+from wsiseg.batch.entry import OnProgress, segment
 from wsiseg.datasets.drawn import demo_drawing
 from wsiseg.errors import UsageError, WsisegError
 from wsiseg.geometry import UM2_PER_MM2

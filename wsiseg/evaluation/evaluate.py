@@ -10,26 +10,23 @@ from typing import Any, cast, get_args
 from dask.system import CPU_COUNT
 from PIL import Image
 
-from wsiseg.batch.phases import OnProgress
-from wsiseg.batch.run import segment
+from wsiseg.batch.entry import OnProgress, segment
 from wsiseg.datasets.catalogue import DataConfig, Kind, load_dataset
 from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.answers import Answer, Stored, label_table, ready_answers
 from wsiseg.evaluation.intervals import pooled
 from wsiseg.evaluation.mias_run import evaluate_mias
-from wsiseg.evaluation.outputs import METRICS_FILE, write_outputs
+from wsiseg.evaluation.outputs import evaluating_into, require_evaluation_folder, write_outputs
 from wsiseg.evaluation.rules import Rules
 from wsiseg.models.card import Card
 from wsiseg.models.folder import load_model
 from wsiseg.records import read_yaml, suggestion
-from wsiseg.results.files import sole_writer
 from wsiseg.results.result import open_result
 
 log = logging.getLogger(__name__)
 
 BENCHMARKS = [*get_args(Kind), "mias"]
-MARKER_FILE = ".evaluation"
 OFFICIAL_TEST_IMAGES = {"glas": 80, "crag": 40}
 RESULTS_FOLDER = "results"
 FIELDS_FOLDER = ".fields"
@@ -61,6 +58,7 @@ def evaluate(
         raise UsageError(f"there is no benchmark '{benchmark}'; {hint}")
     if sum(each is not None for each in (model, method, predictions)) != 1:
         raise UsageError("give exactly one of --model, --method and --predictions")
+    require_evaluation_folder(out := Path(out))
     if benchmark == "mias":
         return evaluate_mias(
             data,
@@ -71,10 +69,8 @@ def evaluate(
             config=config,
             on_progress=on_progress,
         )
-    kind, out, loaded = cast(Kind, benchmark), Path(out), load_model(model) if model else None
+    kind, loaded = cast(Kind, benchmark), load_model(model) if model else None
     card, name = (loaded.card, loaded.name) if loaded else (None, str(method))
-    if out.is_dir() and any(out.iterdir()) and not (out / MARKER_FILE).exists():
-        raise UsageError(f"{out} holds something other than an evaluation; choose another --out")
     legend = _legend(kind, classes, config, card)
     dataset = load_dataset(kind, Path(data), "test", mpp or legend.mpp, legend)
     seen = _seen_in_training(dataset, card)
@@ -84,9 +80,7 @@ def evaluate(
             f"{name} was trained on, or chosen on, every one of these images; "
             "give others, or --include-trained for a score that says nothing of new images"
         )
-    with sole_writer(out):
-        (out / MARKER_FILE).touch()
-        (out / METRICS_FILE).unlink(missing_ok=True)
+    with evaluating_into(out):
         if predictions is not None:
             answers = ready_answers(Path(predictions), kind, dataset, examples)
         else:

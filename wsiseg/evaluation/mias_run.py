@@ -6,23 +6,29 @@ from typing import Any
 
 import cv2
 
-from wsiseg.batch.phases import OnProgress
+from wsiseg.batch.entry import OnProgress
 from wsiseg.batch.settings import load_settings
 from wsiseg.datasets.mias import MIAS_MPP, Film, read_mias
 from wsiseg.errors import UsageError
 from wsiseg.evaluation import mias
 from wsiseg.evaluation.metrics import Tally
-from wsiseg.evaluation.outputs import FORMAT_VERSION, METRICS_FILE, PAGE_FILE, ROWS_FILE
+from wsiseg.evaluation.outputs import (
+    FORMAT_VERSION,
+    FROC_FILE,
+    METRICS_FILE,
+    PAGE_FILE,
+    ROWS_FILE,
+    evaluating_into,
+)
 from wsiseg.geometry import Array
 from wsiseg.layers import OTHER_COLOURS, TUMOUR_COLOUR
 from wsiseg.methods.calcifications.method import OUTLINE_MARGIN_UM, Calcifications
 from wsiseg.reports.html import embedded, render
 from wsiseg.reports.mammogram import draw_ring
 from wsiseg.reports.tables import as_csv
-from wsiseg.results.files import sole_writer, write_whole
+from wsiseg.results.files import write_whole
 from wsiseg.slides.opening import open_slide
 
-FROC_FILE = "froc.csv"
 FROC_COLUMNS = ("threshold", "sensitivity", "false_clusters_per_image")
 # The films on which the method's defaults were chosen. A score on them is no test.
 CHOSEN_ON = {
@@ -52,9 +58,7 @@ def evaluate_mias(
     films = [film for film in listed if not film.is_diffuse]
     if not films:
         raise UsageError(f"{data} holds only films with diffuse specks, which cannot be scored")
-    with sole_writer(out):
-        for stale in (METRICS_FILE, FROC_FILE):
-            (out / stale).unlink(missing_ok=True)
+    with evaluating_into(out):
         if predictions is None:
             searched = []
             for film in films:

@@ -1,11 +1,13 @@
 """What an evaluation leaves: `metrics.json`, a row per image, and a page to look at."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from wsiseg.datasets.labelled import Example
+from wsiseg.errors import UsageError
 from wsiseg.evaluation.answers import OBJECT_KINDS, Answer, connected
 from wsiseg.evaluation.intervals import bootstrap, pooled
 from wsiseg.evaluation.metrics import Tally
@@ -15,14 +17,31 @@ from wsiseg.layers import class_colours
 from wsiseg.reports.burden import OUT_OF_DOMAIN_SHARE
 from wsiseg.reports.html import embedded, render
 from wsiseg.reports.tables import as_csv
-from wsiseg.results.files import write_whole
+from wsiseg.results.files import sole_writer, write_whole
 
 FORMAT_VERSION = 1
 METRICS_FILE = "metrics.json"
+MARKER_FILE = ".evaluation"
+FROC_FILE = "froc.csv"
 ROWS_FILE = "images.csv"
 PAGE_FILE = "index.html"
 SHOWN = 4
 PICTURE_PX = 800
+
+
+def require_evaluation_folder(out: Path) -> None:
+    if out.is_dir() and any(out.iterdir()) and not (out / MARKER_FILE).exists():
+        raise UsageError(f"{out} holds something other than an evaluation; choose another --out")
+
+
+@contextmanager
+def evaluating_into(out: Path) -> Iterator[None]:
+    """The earlier figures go first, so that a failed run does not leave them for its own."""
+    with sole_writer(out):
+        (out / MARKER_FILE).touch()
+        for stale in (METRICS_FILE, FROC_FILE):
+            (out / stale).unlink(missing_ok=True)
+        yield
 
 
 def write_outputs(

@@ -1,8 +1,7 @@
 """The one interface between the engine and a method. A method knows no Dask, Zarr or files."""
 
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
@@ -16,8 +15,6 @@ from wsiseg.slides.frame import Frame
 
 # How far, in overview pixels, the exact edge of the tissue may lie from the rough one.
 EDGE_DOUBT_PX = 3
-# Quicker work is done again sooner than it is passed to a neighbour.
-WORTH_PASSING_S = 0.008
 Outputs = dict[str, Array]
 
 
@@ -58,14 +55,17 @@ def require_fine_enough(frame: Frame, name: str, working_mpp: float, coarsest_mp
         )
 
 
-class Margins(Protocol):
-    """Where blocks leave each other the work on a region that several of them need."""
+class Margins:
+    """Where blocks leave each other the work on a region that several need. This one has none."""
 
-    def holds(self, part: Region) -> bool: ...
+    def holds(self, part: Region) -> bool:
+        return False
 
-    def take(self, part: Region) -> Outputs: ...
+    def take(self, part: Region) -> Outputs:
+        raise KeyError(part)
 
-    def leave(self, part: Region, outputs: Outputs) -> None: ...
+    def leave(self, part: Region, outputs: Outputs) -> None:
+        pass
 
 
 @dataclass(frozen=True)
@@ -81,20 +81,17 @@ class Block:
     survey: Survey
     # What `Method.learn` returned for this slide.
     learned: Any = None
-    margins: Margins | None = None
+    margins: Margins = field(default_factory=Margins)
 
     @cached_property
     def rgb(self) -> Array:
         return self.read(self.region, self.grid.mpp)
 
     def once(self, part: Region, compute: Callable[[], Outputs]) -> Outputs:
-        """What a neighbour left for `part`, or else the work itself, passed on if it was slow."""
-        if self.margins and self.margins.holds(part):
+        """What a neighbour left for `part`, or else the work itself, which is then passed on."""
+        if self.margins.holds(part):
             return self.margins.take(part)
-        started = time.perf_counter()
-        outputs = compute()
-        if self.margins and time.perf_counter() - started > WORTH_PASSING_S:
-            self.margins.leave(part, outputs)
+        self.margins.leave(part, outputs := compute())
         return outputs
 
 

@@ -1,63 +1,111 @@
-"""`--fast`: a coarse pass, with the full one only around what it finds suspect."""
+"""`--fast`: a scout's coarse pass, and the full one only in the windows that it finds suspect.
+
+Every other window gets the scout's answer, enlarged, and all are blended alike.
+"""
+
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
-from wsiseg.methods.answers import Pass
+from wsiseg.methods.answers import Pass, windows_of
 from wsiseg.methods.base import Block, Outputs
-from wsiseg.models.card import COARSE_STEP, FEATURE_CELL_PX, MEMBER_STRIDE_PX
+from wsiseg.methods.windows import blend_whole
+from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, SCOUT_STEP, Card
 from wsiseg.models.familiarity import tissue_per_cell
 
-# A cell is suspect if tumour is this likely on this share of it, or if it is unfamiliar.
+# A window is suspect if tumour is this likely on so much of its tissue, or if any is unfamiliar.
 LEAST_SUSPICION = 0.3
-LEAST_SUSPECT_SHARE = 0.02
-# The cells around a suspect one get the full pass too. This holds them, in whole coarse cells.
-MARGIN_PX = FEATURE_CELL_PX * COARSE_STEP
-STEPS = {"probabilities": 1, "boundary": 1, "members": MEMBER_STRIDE_PX}
+LEAST_SUSPECT_UM2 = 200
+SCOUT_CELL_PX = FEATURE_CELL_PX * SCOUT_STEP
 
 
-def surroundings(area: Region, grid: Grid) -> Region:
-    """What the coarse pass has to judge for `area`, in its own pixels."""
-    cells = area.grown(FEATURE_CELL_PX).coarser(MARGIN_PX)
-    return cells.scaled(FEATURE_CELL_PX) & grid.at(grid.mpp * COARSE_STEP).region
+def surroundings(card: Card, area: Region, grid: Grid) -> Region:
+    """What the scout has to judge for `area`: all of its windows, in whole cells of the scout's."""
+    cells = windows_of(card).reach(area, grid).coarser(SCOUT_CELL_PX)
+    return cells.scaled(FEATURE_CELL_PX) & grid.at(grid.mpp * SCOUT_STEP).region
 
 
-def gated_answers(block: Block, area: Region, coarse: Pass, full: Pass) -> Outputs:
-    around = surroundings(area, block.grid)
-    covered = around.scaled(COARSE_STEP)
-    tissue = block.tissue[covered.within(block.region)]
-    # A coarse pixel is tissue if any of its fine ones is.
-    spread = cv2.dilate(tissue.view(np.uint8), np.ones((COARSE_STEP,) * 2), anchor=(0, 0))
-    any_tissue = spread[::COARSE_STEP, ::COARSE_STEP] > 0
-    rough = coarse.answers(block, around, any_tissue)
-    suspect = _suspect_cells(rough, any_tissue, coarse)
-    suspect = suspect[area.coarser(FEATURE_CELL_PX).within(covered.coarser(FEATURE_CELL_PX))]
-    gate = _spread(suspect, FEATURE_CELL_PX, area.shape)
-    exact = full.answers(block, area, gate & block.tissue[area.within(block.region)])
-    outputs = {}
-    for name in rough.keys() & STEPS.keys():
-        own, there = area.coarser(STEPS[name]), covered.coarser(STEPS[name])
-        larger = [cv2.resize(plane, None, fx=COARSE_STEP, fy=COARSE_STEP) for plane in rough[name]]
-        outputs[name] = np.stack([plane[own.within(there)] for plane in larger])
-        if exact:
-            np.copyto(outputs[name], exact[name], where=gate[:: STEPS[name], :: STEPS[name]])
-    if "distance" in rough:
-        outputs["distance"] = exact.get("distance", 0) * suspect[None]
-    return outputs
+def gated_answers(
+    block: Block, area: Region, scout: Pass, full: Pass
+) -> Iterator[tuple[Region, Outputs]]:
+    around = surroundings(full.card, area, block.grid)
+    answers = scout.answers(block, scout.needed(block, around))
+    rough = blend_whole(answers, windows_of(scout.card), around, scout.grid(block))
+    stand_ins = {
+        window: _stand_in(rough, around, window, full) for window in full.needed(block, area)
+    }
+    suspects = [
+        window
+        for window, answer in stand_ins.items()
+        if _may_be_tumour(block, window, answer, full)
+        or _is_unfamiliar(block, window, rough, around)
+    ]
+    exact = full.answers(block, suspects)
+    for window, answer in stand_ins.items():
+        yield next(exact) if window in suspects else (window, answer)
 
 
-def _suspect_cells(rough: Outputs, tissue: Array, coarse: Pass) -> Array:
-    """In cells of the full pass. A model without tumour suspects all that it finds."""
-    labels = coarse.card.tumour_labels or range(1, len(coarse.card.classes))
-    chance = sum(rough["probabilities"][label] for label in labels)
-    cell_px = FEATURE_CELL_PX // COARSE_STEP
-    suspect = tissue_per_cell((chance > LEAST_SUSPICION) & tissue, cell_px) >= LEAST_SUSPECT_SHARE
-    if "distance" in rough:
-        unknown = _spread(rough["distance"][0] > 1, COARSE_STEP, suspect.shape)
-        suspect |= unknown & (tissue_per_cell(tissue, cell_px) > 0)
-    return cv2.dilate(suspect.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+def _stand_in(rough: Outputs, around: Region, window: Region, full: Pass) -> Outputs:
+    """The scout's answer, in the form of the full pass's. It disputes and doubts nothing."""
+    design = full.card.architecture
+    name, step = ("logits", MEMBER_STRIDE_PX) if design else ("probabilities", 1)
+    wanted, held = window.coarser(step), around.coarser(step)
+    source = wanted.coarser(SCOUT_STEP)
+    inside = source & held
+    beyond_the_slide = [
+        (0, 0),
+        (0, source.bottom - inside.bottom),
+        (0, source.right - inside.right),
+    ]
+    planes = np.pad(rough[name][:, *inside.within(held)], beyond_the_slide, "edge")
+    larger = np.stack([cv2.resize(plane, None, fx=SCOUT_STEP, fy=SCOUT_STEP) for plane in planes])
+    answer = {name: larger[:, *wanted.within(source.scaled(SCOUT_STEP))]}
+    if design:
+        channels = len(design.members) * len(full.card.classes)
+        answer["members"] = np.zeros((channels, *wanted.shape), np.float32)
+    if full.familiarity:
+        answer["distance"] = np.zeros((1, *window.coarser(FEATURE_CELL_PX).shape), np.float32)
+    return answer
 
 
-def _spread(cells: Array, side_px: int, shape: tuple[int, ...]) -> Array:
-    return cells.repeat(side_px, 0).repeat(side_px, 1)[: shape[0], : shape[1]]
+def _may_be_tumour(block: Block, window: Region, answer: Outputs, full: Pass) -> bool:
+    """A model without tumour suspects all that it finds."""
+    classes = len(full.card.classes)
+    chances = (
+        answer["probabilities"]
+        if "probabilities" in answer
+        else _softmax(answer["logits"][:classes])
+    )
+    step = window.width // chances.shape[-1]
+    chance = sum(chances[label] for label in full.card.tumour_labels or range(1, classes))
+    suspect = (chance > LEAST_SUSPICION) & full.tissue(block, window)[::step, ::step]
+    own = _own_part(window, full.card, block.grid).coarser(step).within(window.coarser(step))
+    return bool(np.count_nonzero(suspect[own]) * (step * block.grid.mpp) ** 2 >= LEAST_SUSPECT_UM2)
+
+
+def _softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(axis=0))
+    return np.asarray(odds / odds.sum(axis=0))
+
+
+def _own_part(window: Region, card: Card, grid: Grid) -> Region:
+    """Where a window weighs more in the blend than its neighbours do."""
+    inner, canvas = window.grown((card.stride_px - card.answer_px) // 2), grid.region
+    return Region.between(
+        window.x and inner.x,
+        window.y and inner.y,
+        inner.right if window.right < canvas.right else canvas.right,
+        inner.bottom if window.bottom < canvas.bottom else canvas.bottom,
+    )
+
+
+def _is_unfamiliar(block: Block, window: Region, rough: Outputs, around: Region) -> bool:
+    if "distance" not in rough:
+        return False
+    own = window & block.grid.region
+    cells, held = own.coarser(FEATURE_CELL_PX), around.coarser(FEATURE_CELL_PX)
+    is_far = (rough["distance"][0] > 1).repeat(SCOUT_STEP, 0).repeat(SCOUT_STEP, 1)
+    has_tissue = tissue_per_cell(block.tissue[own.within(block.region)], FEATURE_CELL_PX) > 0
+    return bool((is_far[cells.within(held.scaled(SCOUT_STEP))] & has_tissue).any())

@@ -4,6 +4,8 @@ Every step looks less than MARGIN_PX far, so a block with that margin gives the 
 whole slide.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -12,7 +14,7 @@ from wsiseg.geometry import Array
 MARGIN_PX = 64
 # A network learns as boundary whatever lies this near to two objects.
 CONTACT_PX = 7
-LEAST_BOUNDARY = 0.3
+LEAST_BOUNDARY_LOGIT = math.log(0.3 / 0.7)
 # Shrinking breaks thin bridges. Growing gives back that and the boundary.
 SHRINK_PX = 3
 GROWTH_PX = 15
@@ -21,22 +23,26 @@ LEAST_CORE_PX = 80
 SMALL_SIDE_PX = 22
 
 
-def contacts(objects: Array) -> Array:
+def contacts(objects: Array, reach_px: int = CONTACT_PX) -> Array:
     """Where objects nearly touch. A lone object has no boundary, so a small one is not lost."""
     ids = objects.astype(np.float32)
-    lowest = cv2.erode(np.where(objects > 0, ids, np.float32(np.inf)), _disc(CONTACT_PX))
-    return np.asarray(cv2.dilate(ids, _disc(CONTACT_PX)) > lowest)
+    lowest = cv2.erode(np.where(objects > 0, ids, np.float32(np.inf)), _disc(reach_px))
+    return np.asarray(cv2.dilate(ids, _disc(reach_px)) > lowest)
 
 
 def _disc(radius_px: int) -> Array:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)
 
 
+def is_boundary(logits: Array) -> Array:
+    return logits >= LEAST_BOUNDARY_LOGIT
+
+
 def separate(foreground: Array, boundary: Array) -> Array:
-    """int32 ids for a mask, given the probability that each pixel is on a boundary."""
+    """int32 ids for a mask, given the mask of the boundaries."""
     from wsiseg.methods.growth import grow  # numba takes a while to load.
 
-    inner = cv2.erode((foreground & (boundary < LEAST_BOUNDARY)).view(np.uint8), _disc(SHRINK_PX))
+    inner = cv2.erode((foreground & ~boundary).view(np.uint8), _disc(SHRINK_PX))
     # The frame keeps every neighbour in range.
     foreground, cores = np.pad(foreground, 1), np.pad(inner, 1)
     _tidy(cores)

@@ -1,7 +1,7 @@
 """A model as a method: windows through a runtime, blended into labels and probabilities."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.metadata import version
@@ -16,8 +16,10 @@ from wsiseg.layers import Layer, class_colours
 from wsiseg.methods import fast, instances
 from wsiseg.methods.answers import Pass, windows_of
 from wsiseg.methods.base import Block, Outputs, Survey, require_fine_enough
+from wsiseg.methods.enlarging import TILE_PX, enlarged
 from wsiseg.methods.sampling import slide_stains
-from wsiseg.models.card import COARSE_STEP, FEATURE_CELL_PX, MEMBER_STRIDE_PX, Precision
+from wsiseg.methods.windows import blend, blend_whole
+from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, SCOUT_STEP, Precision
 from wsiseg.models.familiarity import Familiarity, tissue_per_cell
 from wsiseg.models.folder import Model
 from wsiseg.models.runtime import Runtime
@@ -28,7 +30,6 @@ from wsiseg.stains import Stains
 COARSEST_SLIDE = 2.0
 UNFAMILIAR_COLOUR = (90, 90, 90)
 OBJECT_COLOUR = (86, 180, 233)
-STRIP_PX = 32
 _loading = threading.Lock()
 
 
@@ -39,7 +40,8 @@ class NetworkMethod:
     # Half precision means the GPU.
     precision: Precision | Literal["fp16"]
     tta: bool = False
-    fast: bool = False
+    # For `--fast`: the network that makes the coarse pass.
+    scout: "NetworkMethod | None" = None
     needs_h_and_e = True
 
     @property
@@ -48,8 +50,9 @@ class NetworkMethod:
 
     @property
     def identity(self) -> dict[str, Any]:
-        settings = {"precision": self.precision, "tta": self.tta, "fast": self.fast}
-        return {"model_hash": self.model_hash, **settings}
+        settings = {"precision": self.precision, "tta": self.tta, "fast": bool(self.scout)}
+        scout = {"scout_hash": self.scout.model_hash} if self.scout else {}
+        return {"model_hash": self.model_hash, **settings, **scout}
 
     @property
     def details(self) -> dict[str, Any]:
@@ -101,7 +104,10 @@ class NetworkMethod:
     @property
     def _margin_px(self) -> int:
         """How far beyond a block its answers are needed."""
-        return instances.MARGIN_PX if self.model.card.has_boundaries else 0
+        if self.model.card.has_boundaries:
+            return instances.MARGIN_PX + MEMBER_STRIDE_PX
+        # A hybrid's answer for a pixel is interpolated from the cells around it.
+        return MEMBER_STRIDE_PX if self.model.card.architecture else 0
 
     def working_mpp(self, frame: Frame) -> float:
         mpp = self.model.card.mpp
@@ -109,14 +115,13 @@ class NetworkMethod:
         return mpp
 
     def reach(self, core: Region, grid: Grid) -> Region:
-        area, windows = core.grown(self._margin_px) & grid.region, windows_of(self.model.card)
-        seen = [windows.reach(area, grid)]
-        if self.fast:
-            coarse = windows.reach(fast.surroundings(area, grid), grid.at(grid.mpp * COARSE_STEP))
-            seen.append(coarse.scaled(COARSE_STEP))
-        return Region.around(seen).grown(
-            self.model.card.crop_px * (COARSE_STEP if self.fast else 1)
-        )
+        area, card = core.grown(self._margin_px) & grid.region, self.model.card
+        seen = [windows_of(card).reach(area, grid).grown(card.crop_px)]
+        if self.scout:
+            around, card = fast.surroundings(card, area, grid), self.scout.model.card
+            coarse = windows_of(card).reach(around, grid.at(grid.mpp * SCOUT_STEP))
+            seen.append(coarse.grown(card.crop_px).scaled(SCOUT_STEP))
+        return Region.around(seen)
 
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> Stains | None:
         card = self.model.card
@@ -124,55 +129,74 @@ class NetworkMethod:
 
     def load(self) -> None:
         """Load the model in this process, which shows whether it can run here."""
+        self._passes()
+
+    def _passes(self) -> tuple[Pass, Pass | None]:
         with _loading:
-            _load(self)
+            full = _load(self, 1, self._margin_px)
+            margin_px = self._margin_px + self.model.card.answer_px + fast.SCOUT_CELL_PX
+            return full, _load(self.scout, SCOUT_STEP, margin_px) if self.scout else None
 
     def apply(self, block: Block) -> Outputs:
-        with _loading:
-            full, coarse = _load(self)
+        (full, scout), card = self._passes(), self.model.card
         area = block.core.grown(self._margin_px) & block.grid.region
-        around = block.tissue[area.within(block.region)]
-        if not around.any():  # All of it turned out to be unreadable.
+        if not full.tissue(block, area).any():  # All of it turned out to be unreadable.
             return {layer.name: _empty(layer, block.core) for layer in self.layers}
-        if self.fast:
-            blended = fast.gated_answers(block, area, coarse, full)
-        else:
-            blended = full.answers(block, area, around)
+        answers = (
+            fast.gated_answers(block, area, scout, full)
+            if scout
+            else full.answers(block, full.needed(block, area))
+        )
+        if not card.architecture:
+            pieces = blend(answers, windows_of(card), area, block.grid)
+            return self._by_pixel(
+                block, area, ((part, {name: each}) for name, part, each in pieces)
+            )
+        blended = blend_whole(answers, windows_of(card), area, block.grid)
+        tiles = (tile for tile in area.split(TILE_PX) if full.tissue(block, tile).any())
+        fine = enlarged(blended["logits"], area.coarser(MEMBER_STRIDE_PX), len(card.classes), tiles)
+        return self._by_pixel(block, area, fine) | self._by_cell(block, area, blended)
 
-        def in_core(array: Array, step: int = 1) -> Array:
-            return array[..., *block.core.coarser(step).within(area.coarser(step))]
+    def _by_pixel(
+        self, block: Block, area: Region, pieces: Iterable[tuple[Region, Outputs]]
+    ) -> Outputs:
+        """Labels, probabilities and objects, cleared on glass."""
+        card, core = self.model.card, block.core.within(area)
+        labels, boundary = np.zeros(area.shape, np.uint8), np.zeros(area.shape, bool)
+        chances = np.zeros((len(card.classes), *area.shape), np.uint8)
+        for part, piece in pieces:
+            probabilities, place = piece["probabilities"], part.within(area)
+            if not -0.01 <= probabilities.min() <= probabilities.max() <= 1.01:
+                raise SlideError(f"{self.name} gave values that are not probabilities")
+            counts = block.tissue[part.within(block.region)].view(np.uint8)
+            np.multiply(most_probable(probabilities), counts, out=labels[place])
+            for plane, out in zip(probabilities, chances[:, *place], strict=True):
+                np.multiply(cv2.convertScaleAbs(plane, alpha=255), counts, out=out)
+            if card.has_boundaries:
+                boundary[place] = instances.is_boundary(piece["boundary"])
+        outputs = {self.name: labels[core], f"{self.name}.probability": chances[:, *core]}
+        if card.has_boundaries:
+            ids, ringed = instances.separate(labels > 0, boundary), block.core.grown(1)
+            outputs[f"{self.name}.objects"] = np.zeros(ringed.shape, ids.dtype)
+            paste(outputs[f"{self.name}.objects"], ringed, ids, area)
+        return outputs
 
-        labels, chances = self._as_bytes(blended["probabilities"], around)
-        tissue = in_core(around)
-        outputs = {self.name: in_core(labels), f"{self.name}.probability": in_core(chances)}
-        if "boundary" in blended:
-            ids = instances.separate(labels > 0, blended["boundary"][0])
-            ring = outputs[f"{self.name}.objects"] = np.zeros(block.core.grown(1).shape, ids.dtype)
-            paste(ring, block.core.grown(1), ids, area)
+    def _by_cell(self, block: Block, area: Region, blended: Outputs) -> Outputs:
+        """Where the members disagree, and where the tissue is unfamiliar."""
+        outputs, tissue = {}, block.tissue[block.core.within(block.region)]
+
+        def in_core(name: str, step: int) -> Array:
+            return blended[name][:, *block.core.coarser(step).within(area.coarser(step))]
+
         if self._members:
-            disputed = self._disagreement(in_core(blended["members"], MEMBER_STRIDE_PX))
+            disputed = self._disagreement(in_core("members", MEMBER_STRIDE_PX))
             on_tissue = tissue_per_cell(tissue, MEMBER_STRIDE_PX) > 0
             outputs[f"{self.name}.disagreement"] = disputed * on_tissue
         if "distance" in blended:
-            is_far = in_core(blended["distance"][0], FEATURE_CELL_PX) > 1
+            is_far = in_core("distance", FEATURE_CELL_PX)[0] > 1
             on_tissue = tissue_per_cell(tissue, FEATURE_CELL_PX) > 0
             outputs[f"{self.name}.unfamiliar"] = (is_far & on_tissue).view(np.uint8)
         return outputs
-
-    def _as_bytes(self, probabilities: Array, tissue: Array) -> tuple[Array, Array]:
-        """Labels and probabilities, cleared on glass. A strip at a time stays in the cache."""
-        labels, chances = np.zeros(tissue.shape, np.uint8), np.zeros(probabilities.shape, np.uint8)
-        for top in range(0, len(tissue), STRIP_PX):
-            rows = slice(top, top + STRIP_PX)
-            if not tissue[rows].any():
-                continue
-            strip, counts = probabilities[:, rows], tissue[rows].view(np.uint8)
-            if not -0.01 <= strip.min() <= strip.max() <= 1.01:
-                raise SlideError(f"{self.name} gave values that are not probabilities")
-            np.multiply(most_probable(strip), counts, out=labels[rows])
-            for plane, out in zip(strip, chances[:, rows], strict=True):
-                np.multiply(cv2.convertScaleAbs(plane, alpha=255), counts, out=out)
-        return labels, chances
 
     def _disagreement(self, answers: Array) -> Array:
         members = np.split(answers, len(self._members))
@@ -185,8 +209,7 @@ class NetworkMethod:
 
 
 @lru_cache(maxsize=8)
-def _load(method: NetworkMethod) -> tuple[Pass, Pass]:
-    """The full pass, and the coarse one of `--fast`."""
+def _load(method: NetworkMethod, step: int, margin_px: int) -> Pass:
     model = method.model
     if model.content_hash() != method.model_hash:
         raise SlideError(f"the model in {model.folder} changed during the run")
@@ -199,21 +222,8 @@ def _load(method: NetworkMethod) -> tuple[Pass, Pass]:
 
         runtime = CpuRuntime(model.graph(method.precision), model.card)
     file, precision = model.familiarity_file, "int8" if method.precision == "int8" else "fp32"
-    full, coarse = (
-        Pass(
-            runtime,
-            model.card,
-            Familiarity.load(file, precision, step) if file else None,
-            tta,
-            step,
-            margin,
-        )
-        for step, tta, margin in [
-            (1, method.tta, method._margin_px),
-            (COARSE_STEP, False, method._margin_px + fast.MARGIN_PX),
-        ]
-    )
-    return full, coarse
+    familiarity = Familiarity.load(file, precision) if file else None
+    return Pass(runtime, model.card, familiarity, method.tta, step, margin_px)
 
 
 def _empty(layer: Layer, core: Region) -> Array:
@@ -224,8 +234,9 @@ def _empty(layer: Layer, core: Region) -> Array:
 
 def most_probable(probabilities: Array) -> Array:
     """argmax over the first axis as uint8, several times faster than numpy's for a few classes."""
-    labels, best = np.zeros(probabilities.shape[1:], np.uint8), probabilities[0]
-    for label, plane in enumerate(probabilities[1:], start=1):
+    best, second, *others = probabilities
+    labels: Array = (second > best).view(np.uint8)
+    for label, plane in enumerate(others, start=2):
+        best = np.maximum(best, probabilities[label - 1])
         np.maximum(labels, (plane > best).view(np.uint8) * np.uint8(label), out=labels)
-        best = np.maximum(best, plane)
     return labels

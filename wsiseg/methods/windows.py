@@ -1,19 +1,20 @@
 """Overlapping windows on a grid anchored to the slide, and their seamless blend.
 
-The blend is a running weighted mean: each window moves the canvas towards its own answer by its
-share of the weight so far. Where the windows agree, the canvas keeps their value to the last bit.
+The blend is a running weighted mean: each window moves it towards its own answer by its share of
+the weight so far. Where the windows agree, it keeps their value to the last bit.
 """
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
-from wsiseg.models.runtime import Runtime, Tensor
+from wsiseg.methods.base import Outputs
+
+Answers = Iterable[tuple[Region, Outputs]]
 
 
 @dataclass(frozen=True)
@@ -55,40 +56,50 @@ def _shares(size: int, stride: int, earlier: int) -> Array:
 
 
 def blend(
-    answers: Iterable[tuple[Region, dict[str, Tensor]]],
-    windows: Windows,
-    core: Region,
-    runtime: Runtime,
-) -> dict[str, Array]:
-    """Each output's (channels, y, x) blend over `core`, from windows that come row by row.
+    answers: Answers, windows: Windows, area: Region, grid: Grid
+) -> Iterator[tuple[str, Region, Array]]:
+    """Finished (channels, y, x) pieces of each output over `area`, in that output's own pixels.
 
-    A window may be left out, and then the result holds no meaning where it would have lain.
+    Windows come row by row, and their arrays are changed. One may be left out, and then the result
+    holds no meaning where it would have lain.
     """
-    canvases: dict[str, Tensor] = {}
-    for y, row in groupby(answers, key=lambda answer: answer[0].y):
-        bands: dict[str, Tensor] = {}
-        for window, outputs in row:
-            for name, answer in outputs.items():
-                step = windows.size // answer.shape[-1]
-                area = core.coarser(step)
-                if name not in bands:
-                    bands[name] = runtime.zeros((*answer.shape[:2], area.width))
-                shares = runtime.to_device(windows.shares(window.x, step))
-                _lay(bands[name], answer, window.x // step - area.x, shares)
-        for name, band in bands.items():
-            step = windows.size // band.shape[1]
-            area = core.coarser(step)
-            if name not in canvases:
-                canvases[name] = runtime.zeros((len(band), *area.shape))
-            shares = runtime.to_device(windows.shares(y, step))
-            _lay(canvases[name].swapaxes(1, 2), band.swapaxes(1, 2), y // step - area.y, shares)
-    return {name: runtime.to_numpy(canvas) for name, canvas in canvases.items()}
+    # What each window overlaps of the one before it along an axis.
+    tails: dict[tuple[str, int, int, int], Array] = {}
+    for window, outputs in answers:
+        x, y, stride = window.x, window.y, windows.stride
+        axes = [
+            (2, x, (x + stride, y) if window.right < grid.region.right else None),
+            (1, y, (x, y + stride) if window.bottom < grid.region.bottom else None),
+        ]
+        for name, piece in outputs.items():
+            step = windows.size // piece.shape[-1]
+            for axis, start, following in axes:
+                along = piece.swapaxes(axis, 2)
+                if (tail := tails.pop((name, axis, x, y), None)) is not None:
+                    head = along[..., : tail.shape[-1]]
+                    change = head - tail
+                    change *= windows.shares(start, step)
+                    np.add(tail, change, out=head)
+                if following:
+                    tails[name, axis, *following] = along[..., stride // step :].copy(order="K")
+                    piece = along[..., : stride // step].swapaxes(axis, 2)
+            finished = Region(x // step, y // step, *piece.shape[:0:-1])
+            if (shared := finished & area.coarser(step)).area:
+                yield name, shared, piece[:, *shared.within(finished)]
 
 
-def _lay(canvas: Tensor, piece: Tensor, offset: int, shares: Tensor) -> None:
-    """Blend `piece` in along the last axis, beginning at `offset`, as far as the canvas goes."""
-    start, stop = max(0, -offset), min(piece.shape[-1], canvas.shape[-1] - offset)
-    middle = min(max(start, len(shares)), stop)
-    overlap = canvas[..., offset + start : offset + middle]
-    overlap += shares[start:middle] * (piece[..., start:middle] - overlap)
-    canvas[..., offset + middle : offset + stop] = piece[..., middle:stop]
+def blend_whole(answers: Answers, windows: Windows, area: Region, grid: Grid) -> Outputs:
+    """The same in one array for each output, which is zero where no window was."""
+    canvases: dict[str, tuple[Region, Array]] = {}
+
+    def noting_sizes() -> Answers:
+        for window, outputs in answers:
+            for name in outputs.keys() - canvases.keys():
+                own = area.coarser(windows.size // outputs[name].shape[-1])
+                canvases[name] = own, np.zeros((len(outputs[name]), *own.shape), np.float32)
+            yield window, outputs
+
+    for name, region, piece in blend(noting_sizes(), windows, area, grid):
+        own, canvas = canvases[name]
+        canvas[:, *region.within(own)] = piece
+    return {name: canvas for name, (_, canvas) in canvases.items()}

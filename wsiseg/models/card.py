@@ -11,8 +11,8 @@ from wsiseg.records import Strict
 CARD_FORMAT_VERSION = 1
 MEMBER_STRIDE_PX = 4
 FEATURE_CELL_PX = 64
-# The first pass of `--fast` has pixels so many times as large as the model's.
-COARSE_STEP = 2
+# A scout, which makes the first pass of `--fast`, has pixels so many times as large as its model's.
+SCOUT_STEP = 2
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 

@@ -14,9 +14,9 @@ from openvino import opset13
 
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array
-from wsiseg.models.card import Card
+from wsiseg.models.card import MEMBER_STRIDE_PX, Card
+from wsiseg.models.runtime import HYBRID_OUTPUTS
 
-HYBRID_OUTPUTS = ("probabilities", "members", "features", "boundary")
 SETTINGS = {
     "INFERENCE_NUM_THREADS": 1,
     "NUM_STREAMS": 1,
@@ -26,16 +26,11 @@ SETTINGS = {
 }
 
 
-def output_names(card: Card) -> tuple[str, ...]:
-    return HYBRID_OUTPUTS[: 3 + card.has_boundaries if card.architecture else 1]
-
-
 class CpuRuntime:
     batch_size = 1
-    xp: Any = np
 
     def __init__(self, graph: Path, card: Card) -> None:
-        self._outputs = output_names(card)
+        self._outputs = HYBRID_OUTPUTS if card.architecture else ("probabilities",)
         self._threads = threading.local()
         try:
             self._graph = _fitted(ov.Core().read_model(graph), card)
@@ -45,43 +40,53 @@ class CpuRuntime:
                 f"{graph} is not an ONNX graph that takes "
                 f"(1, 3, {card.window_px}, {card.window_px}): {cause}"
             ) from error
+        self._shapes = [list(self._graph.output(n).shape) for n in range(len(self._outputs))]
 
     def run(self, windows: Array) -> dict[str, Array]:
         # Threads that shared one compiled graph would queue for its single core.
         if not hasattr(self._threads, "request"):
             compiled = ov.Core().compile_model(self._graph, "CPU", SETTINGS)
             self._threads.request = compiled.create_infer_request()
-        answers = [self._threads.request.infer(window[None]) for window in windows]
-        return {
-            name: answers[0][n] if len(answers) == 1 else np.concatenate([a[n] for a in answers])
-            for n, name in enumerate(self._outputs)
+        request = self._threads.request
+        outputs = {
+            name: np.empty((len(windows), *shape), np.float32)
+            for name, (_, *shape) in zip(self._outputs, self._shapes, strict=False)
         }
-
-    def zeros(self, shape: tuple[int, ...]) -> Array:
-        return np.zeros(shape, np.float32)
-
-    def to_device(self, array: Array) -> Array:
-        return array
-
-    def to_numpy(self, tensor: Array) -> Array:
-        return tensor
+        for n, window in enumerate(np.ascontiguousarray(windows)):
+            # The graph reads and writes these arrays in place.
+            for port, output in enumerate(outputs.values()):
+                request.set_output_tensor(port, ov.Tensor(output[n : n + 1], shared_memory=True))
+            request.infer(window[None], share_inputs=True, share_outputs=True)
+        return outputs
 
 
 def _fitted(graph: Any, card: Card) -> Any:
-    """The graph with a fixed window, taking uint8 pixels as read and giving probabilities."""
+    """The graph with a fixed window, taking uint8 pixels as read and giving `Runtime`'s outputs."""
     size = card.window_px
     graph.reshape([1, 3, size, size])
-    steps = ov.preprocess.PrePostProcessor(graph)
-    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
-    steps.input().model().set_layout(ov.Layout("NCHW"))
-    steps.input().preprocess().convert_element_type(ov.Type.f32)
-    if any(card.mean):
-        steps.input().preprocess().mean([255 * mean for mean in card.mean])
-    steps.input().preprocess().scale([255 * std for std in card.std])
-    steps.output(0).tensor().set_element_type(ov.Type.f32)
-    shape = _checked_shape(graph.output(0).partial_shape, card)
-    steps.output(0).postprocess().custom(lambda output: _probabilities(output, shape, card))
-    return steps.build()
+    outputs = [result.input_value(0) for result in graph.get_results()]
+    answer = opset13.convert(outputs[0], ov.Type.f32).output(0)
+    if card.architecture:
+        _check_hybrid(graph, card)
+    else:
+        outputs = [_probabilities(answer, _checked_shape(answer.partial_shape, card), card)]
+    pixels, taken = opset13.parameter([1, size, size, 3], ov.Type.u8), graph.input()
+    # In whole rows, OpenVINO scales quickly and hands the channels to a convolution as they lie.
+    rows = opset13.convert(opset13.reshape(pixels, [1, size, 3 * size], False), ov.Type.f32)
+    mean, std = (255 * np.tile(each, size).astype(np.float32) for each in (card.mean, card.std))
+    rows = opset13.divide(opset13.subtract(rows, mean) if any(card.mean) else rows, std)
+    planes = opset13.transpose(opset13.reshape(rows, [1, size, size, 3], False), [0, 3, 1, 2])
+    taken.replace(opset13.convert(planes, taken.element_type).output(0))
+    return ov.Model(outputs, [pixels])
+
+
+def _check_hybrid(graph: Any, card: Card) -> None:
+    logits = [1, len(card.classes) + card.has_boundaries, *[card.window_px // MEMBER_STRIDE_PX] * 2]
+    if len(graph.outputs) != len(HYBRID_OUTPUTS) or list(graph.output(0).shape) != logits:
+        raise UsageError(
+            f"the graph is not the one that its card describes, with logits of {logits}; "
+            "`wsiseg train` writes it again from the folder's checkpoints"
+        )
 
 
 def _checked_shape(found: Any, card: Card) -> list[int]:

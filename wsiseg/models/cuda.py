@@ -1,16 +1,15 @@
 """The GPU runtime: the hybrid ensemble rebuilt in torch, in half precision, on batches."""
 
-from typing import Any
-
+import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
 
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array
-from wsiseg.models.cpu import HYBRID_OUTPUTS
 from wsiseg.models.folder import Model
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
+from wsiseg.models.runtime import HYBRID_OUTPUTS
 
 BATCH_SIZE = 16
 
@@ -39,24 +38,17 @@ def load_ensemble(model: Model) -> Ensemble:
 
 class TorchRuntime:
     batch_size = BATCH_SIZE
-    xp: Any = torch
 
     def __init__(self, model: Model, device: str = "cuda") -> None:
         self._device = torch.device(device)
         self._ensemble = load_ensemble(model).to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def run(self, windows: Array) -> dict[str, torch.Tensor]:
-        rgb = self.to_device(windows).permute(0, 3, 1, 2) / 255
+    def run(self, windows: Array) -> dict[str, Array]:
+        pixels = torch.from_numpy(np.ascontiguousarray(windows)).to(self._device)
         on_gpu = self._device.type == "cuda"
         with torch.no_grad(), torch.autocast(self._device.type, torch.float16, enabled=on_gpu):
-            outputs = self._ensemble(rgb)
-        return {name: each.float() for name, each in zip(HYBRID_OUTPUTS, outputs, strict=False)}
-
-    def zeros(self, shape: tuple[int, ...]) -> torch.Tensor:
-        return torch.zeros(shape, device=self._device)
-
-    def to_device(self, array: Array) -> torch.Tensor:
-        return torch.from_numpy(array).to(self._device)
-
-    def to_numpy(self, tensor: torch.Tensor) -> Array:
-        return tensor.cpu().numpy()
+            outputs = self._ensemble(pixels.permute(0, 3, 1, 2) / 255)
+        return {
+            name: each.float().contiguous().cpu().numpy()
+            for name, each in zip(HYBRID_OUTPUTS, outputs, strict=True)
+        }

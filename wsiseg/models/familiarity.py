@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-import cv2
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from wsiseg.geometry import Array
+from wsiseg.geometry import Array, cell_sums
 from wsiseg.models.card import Precision
 
 # A cell is judged with those within this many cells, which evens out the noise of single cells.
@@ -30,9 +29,9 @@ class Familiarity:
     towards_decoys: Array
 
     @classmethod
-    def load(cls, path: Path, precision: str, step: int = 1) -> "Familiarity":
+    def load(cls, path: Path, precision: str) -> "Familiarity":
         stored = load_file(path)
-        return cls(*(stored[f"{precision}.{step}.{field.name}"] for field in fields(cls)))
+        return cls(*(stored[f"{precision}.{field.name}"] for field in fields(cls)))
 
     def tests(self, descriptions: Array) -> tuple[Array, Array]:
         centred = descriptions - self.mean
@@ -49,14 +48,11 @@ class Familiarity:
         )
 
 
-def save_familiarity(path: Path, statistics: Mapping[tuple[Precision, int], Familiarity]) -> None:
-    """By precision, and by the step of the pass: 1, or the coarse one of `--fast`.
-
-    int8 needs its own, since it shifts features in directions where tissue hardly varies.
-    """
+def save_familiarity(path: Path, statistics: Mapping[Precision, Familiarity]) -> None:
+    """int8 needs its own, since it shifts features in directions where tissue hardly varies."""
     arrays = {
-        f"{precision}.{step}.{name}": np.ascontiguousarray(array)
-        for (precision, step), each in statistics.items()
+        f"{precision}.{name}": np.ascontiguousarray(array)
+        for precision, each in statistics.items()
         for name, array in asdict(each).items()
     }
     path.write_bytes(save(arrays))
@@ -77,10 +73,5 @@ def describe(features: Array, tissue: Array) -> Array:
 
 
 def tissue_per_cell(tissue: Array, cell_px: int) -> Array:
-    """The share of each square cell that is tissue, as float32. A side is under 256 px."""
-    rows, columns = (-(-side // cell_px) for side in tissue.shape)
-    padding = [(0, rows * cell_px - len(tissue)), (0, columns * cell_px - tissue.shape[1])]
-    padded = np.pad(tissue, padding) if any(after for _, after in padding) else tissue
-    bands = padded.view(np.uint8).reshape(rows, cell_px, -1).sum(axis=1, dtype=np.uint8)
-    sums = cv2.resize(bands.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
-    return np.asarray(sums / cell_px)
+    """The share of each square cell that is tissue, as float32."""
+    return cell_sums(tissue, cell_px).astype(np.float32) / cell_px**2

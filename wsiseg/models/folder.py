@@ -13,6 +13,7 @@ BUNDLED = Path(__file__).parent / "bundled"
 CARD_FILE = "card.json"
 GRAPH_FILES: dict[Precision, str] = {"fp32": "model.onnx", "int8": "model.int8.onnx"}
 FAMILIARITY_FILE = "familiarity.safetensors"
+SCOUT_FOLDER = "scout"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Model:
     def familiarity_file(self) -> Path | None:
         file = self.folder / FAMILIARITY_FILE
         return file if file.is_file() else None
+
+    @property
+    def scout(self) -> "Model | None":
+        """The small, coarse model that was trained with this one for `--fast`."""
+        folder = self.folder / SCOUT_FOLDER
+        return load_model(folder) if (folder / CARD_FILE).is_file() else None
 
     def content_hash(self) -> str:
         digest = hashlib.sha256()

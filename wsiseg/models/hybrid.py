@@ -152,9 +152,9 @@ def normalise(rgb: Tensor) -> Tensor:
 class Ensemble(nn.Module):
     """The members as they are exported. Takes (N, 3, H, W) RGB in 0..1.
 
-    Returns the probabilities (N, C, H, W), each member's probabilities (N, M * C, H/4, W/4), the
-    encoders' features pooled over cells (N, F, H/64, W/64), and, if it learned them, the
-    probability of an object's boundary (N, 1, H, W).
+    Returns the mean logits (N, C, H/4, W/4), with one more channel if it learned boundaries; each
+    member's probabilities (N, M * C, H/4, W/4); and the encoders' features pooled over cells
+    (N, F, H/64, W/64).
     """
 
     def __init__(self, members: Sequence[HybridNetwork], use_tumour_branch: bool) -> None:
@@ -177,16 +177,12 @@ class Ensemble(nn.Module):
                 for n, maps in enumerate(stages, 1)
                 if maps.shape[1]
             ]
-        # Logits are averaged and enlarged, as in training. Probabilities would give stepped edges.
-        mean = sum(answers[1:], answers[0]) / len(answers)
-        outputs = [
-            enlarge(mean[:, : self.classes], MEMBER_STRIDE_PX).softmax(1),
+        return (
+            # Logits are what is enlarged, as in training. Probabilities would give stepped edges.
+            sum(answers[1:], answers[0]) / len(answers),
             torch.cat([answer[:, : self.classes].softmax(1) for answer in answers], 1),
             torch.cat(features, 1),
-        ]
-        if mean.shape[1] > self.classes:
-            outputs.append(enlarge(mean[:, self.classes :], MEMBER_STRIDE_PX).sigmoid())
-        return tuple(outputs)
+        )
 
     def early_features(self) -> Array:
         """Which of the pooled features come from strides 2 and 4."""

@@ -1,24 +1,28 @@
 """One model's figures on one slide, streamed from the stored layers at full resolution."""
 
+import heapq
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import shapely
 
-from wsiseg.geometry import Array, Region
+from wsiseg.geometry import Array, Region, cell_sums
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
 from wsiseg.reports.assessed import has_label, tissue_on, tissue_tiles
-from wsiseg.reports.lesions import LesionFinder, cell_sums
+from wsiseg.reports.lesions import Found, LesionFinder
 from wsiseg.results.result import Result
 from wsiseg.results.rows import RANGED
 from wsiseg.results.summary import Doubt, Figures, Lesion
 from wsiseg.slides.outlines import Outlines, rasterise
+from wsiseg.threads import in_threads
 
 OUT_OF_DOMAIN_SHARE = 0.5
 DOUBT_SQUARE_CELLS = 64
 LEAST_DISPUTED_SHARE = 0.05
 MOST_DOUBTS = 6
+# Areas by name or label, what each finder found, and the doubts.
+_Tally = tuple[dict[str | int, float], list[Found | None], list[Doubt]]
 
 
 class Burden:
@@ -40,8 +44,8 @@ class Burden:
         self._doubts: list[Doubt] = []
 
     def figures(self, tissue_mm2: float) -> Figures:
-        for tile in tissue_tiles(self._result, self._grid):
-            self._add(tile)
+        for tally in in_threads(self._tally, tissue_tiles(self._result, self._grid)):
+            self._add(tally)
         mm2, trusted = self._mm2, self._measuring.trust_model
         # The tissue layer has its own grid. Scaling to its area makes the parts add up to it.
         scale = tissue_mm2 / mm2["tissue"] if mm2["tissue"] else 0
@@ -76,7 +80,17 @@ class Burden:
             else figures
         )
 
-    def _add(self, tile: Region) -> None:
+    def _add(self, tally: _Tally) -> None:
+        areas, found, doubts = tally
+        for key, area in areas.items():
+            self._mm2[key] += area
+        for finder, own in zip(self._finders, found, strict=True):
+            finder.add(own)
+        self._doubts = heapq.nlargest(
+            MOST_DOUBTS, self._doubts + doubts, lambda it: it.disputed_mm2
+        )
+
+    def _tally(self, tile: Region) -> _Tally:
         tissue = tissue_on(self._result, self._model, self._outlines, self._grid, tile)
         assessed = tissue.assessed(self._measuring.trust_model)
         labels = self._result.pyramid(self._model).read(tile) * assessed
@@ -96,31 +110,18 @@ class Burden:
             if self._has_bed
             else has_label(labels, self._card.tumour_bed_labels) | tumour,
         }
-        for key, mask in masks.items():
-            self._mm2[key] += self._grid.area_mm2(mask, tile)
+        areas = {key: self._grid.area_mm2(mask, tile) for key, mask in masks.items()}
         for label in range(1, len(self._card.classes)):
-            self._mm2[label] += self._grid.area_mm2(labels == label, tile)
-        self._finders[0].add(tile, tumour)
-        if self._disputes:
-            coarse = tile.coarser(MEMBER_STRIDE_PX)
-            self._add_members(
-                coarse, self._disputes.read(coarse) * _thinned(counted), _thinned(tumour)
-            )
-
-    def _add_members(self, tile: Region, votes: Array, ensemble: Array) -> None:
-        """Where the members agree, each says what the ensemble says."""
+            areas[label] = self._grid.area_mm2(labels == label, tile)
+        found = [self._finders[0].find(tile, tumour)]
+        if not self._disputes:
+            return areas, found, []
+        coarse, ensemble = tile.coarser(MEMBER_STRIDE_PX), _thinned(tumour)
+        votes = self._disputes.read(coarse) * _thinned(counted)
         for member, finder in enumerate(self._finders[1:]):
-            finder.add(tile, np.where(votes, (votes >> member & 1) == 1, ensemble))
-        mpp, disputed = self._finders[1].grid.mpp, cell_sums(votes > 0, DOUBT_SQUARE_CELLS)
-        for row, column in np.argwhere(disputed >= LEAST_DISPUTED_SHARE * DOUBT_SQUARE_CELLS**2):
-            doubt = Doubt(
-                x_um=(tile.x + (column + 0.5) * DOUBT_SQUARE_CELLS) * mpp,
-                y_um=(tile.y + (row + 0.5) * DOUBT_SQUARE_CELLS) * mpp,
-                side_um=DOUBT_SQUARE_CELLS * mpp,
-                disputed_mm2=disputed[row, column] * (mpp / 1000) ** 2,
-            )
-            self._doubts.append(doubt)
-        self._doubts = sorted(self._doubts, key=lambda doubt: -doubt.disputed_mm2)[:MOST_DOUBTS]
+            # Where the members agree, each says what the ensemble says.
+            found.append(finder.find(coarse, ensemble & (votes == 0) | (votes >> member & 1 == 1)))
+        return areas, found, _doubts(votes > 0, coarse, self._disputes.grid.mpp)
 
     def _tumour_figures(self) -> dict[str, Any]:
         lesions = [finder.lesions() for finder in self._finders]
@@ -171,21 +172,38 @@ class Burden:
             shapely.union_all([shapely.Polygon(each.envelope_um) for each in view])
             for view in lesions
         ]
-        totals = [0.0] * len(lesions)
-        for tile in tissue_tiles(self._result, self._grid):
-            box = shapely.box(
-                *(np.array([tile.x, tile.y, tile.right, tile.bottom]) * self._grid.mpp)
-            )
-            if not shapely.intersects(envelopes, box).any():
-                continue
+
+        def areas(tile: Region) -> list[float]:
             tissue = tissue_on(self._result, self._model, self._outlines, self._grid, tile)
             assessed = tissue.assessed(self._measuring.trust_model)
             coarse = tile.coarser(MEMBER_STRIDE_PX), _thinned(assessed)
-            for view, finder in enumerate(self._finders):
-                region, mask = coarse if view else (tile, assessed)
-                inside = rasterise(envelopes[view], finder.grid, region)
-                totals[view] += finder.grid.area_mm2(mask & inside, region)
-        return totals
+            places = [(tile, assessed), *[coarse] * (len(envelopes) - 1)]
+            return [
+                finder.grid.area_mm2(mask & rasterise(envelope, finder.grid, region), region)
+                for envelope, finder, (region, mask) in zip(
+                    envelopes, self._finders, places, strict=True
+                )
+            ]
+
+        def is_reached(tile: Region) -> bool:
+            edges_um = np.array([tile.x, tile.y, tile.right, tile.bottom]) * self._grid.mpp
+            return bool(shapely.intersects(envelopes, shapely.box(*edges_um)).any())
+
+        tiles = filter(is_reached, tissue_tiles(self._result, self._grid))
+        return [*map(float, sum(in_threads(areas, tiles), np.zeros(len(envelopes))))]
+
+
+def _doubts(is_disputed: Array, tile: Region, mpp: float) -> list[Doubt]:
+    disputed = cell_sums(is_disputed, DOUBT_SQUARE_CELLS)
+    return [
+        Doubt(
+            x_um=(tile.x + (column + 0.5) * DOUBT_SQUARE_CELLS) * mpp,
+            y_um=(tile.y + (row + 0.5) * DOUBT_SQUARE_CELLS) * mpp,
+            side_um=DOUBT_SQUARE_CELLS * mpp,
+            disputed_mm2=disputed[row, column] * (mpp / 1000) ** 2,
+        )
+        for row, column in np.argwhere(disputed >= LEAST_DISPUTED_SHARE * DOUBT_SQUARE_CELLS**2)
+    ]
 
 
 def _thinned(mask: Array) -> Array:

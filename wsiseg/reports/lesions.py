@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import shapely
 
-from wsiseg.geometry import UM2_PER_MM2, Array, Grid, Region
+from wsiseg.geometry import UM2_PER_MM2, Array, Grid, Region, cell_sums
 from wsiseg.results.summary import Lesion, Measuring
 
 # A gap is judged to within about one cell, and a cell is at most this share of the merge distance.
@@ -27,8 +27,19 @@ class _Piece:
     parent: int
 
 
+@dataclass(frozen=True)
+class Found:
+    """The tumour of one tile: its pieces, numbered from 1 in the cells that each one reaches."""
+
+    area_mm2: float
+    cells: Region
+    labels: Array
+    moments: Array
+    hulls: list[Array]
+
+
 class LesionFinder:
-    """Takes tiles row by row. Their corners must be multiples of LARGEST_CELL_PX."""
+    """Adds tiles row by row. Their corners must be multiples of LARGEST_CELL_PX."""
 
     def __init__(self, grid: Grid, measuring: Measuring) -> None:
         self.grid, self._least_um2 = grid, measuring.min_lesion_area_um2
@@ -39,10 +50,10 @@ class LesionFinder:
         self._frontier: list[tuple[Region, Array]] = []
         self.total_mm2 = 0.0
 
-    def add(self, tile: Region, tumour: Array) -> None:
+    def find(self, tile: Region, tumour: Array) -> Found | None:
+        """The part of the work that needs no other tile, and so can run in any thread."""
         if not tumour.any():
-            return
-        self.total_mm2 += self.grid.area_mm2(tumour, tile)
+            return None
         margin = math.ceil(self._reach) + 1
         counts = np.pad(cell_sums(tumour, self._cell_px), margin)
         cells = tile.coarser(self._cell_px).grown(margin)
@@ -50,11 +61,20 @@ class LesionFinder:
             (counts == 0).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE
         )
         _, labels = cv2.connectedComponents((distance <= self._reach).view(np.uint8))
+        moments, hulls = (
+            self._moments(counts, labels, cells),
+            self._hulls(tumour, tile, labels, cells),
+        )
+        return Found(self.grid.area_mm2(tumour, tile), cells, labels, moments[1:], hulls)
+
+    def add(self, found: Found | None) -> None:
+        if found is None:
+            return
+        self.total_mm2 += found.area_mm2
         first = len(self._pieces)
-        moments = self._moments(counts, labels, cells)
-        for label, hull in enumerate(self._hulls(tumour, tile, labels, cells), start=1):
-            self._pieces.append(_Piece(moments[label], hull, first + label - 1))
-        self._link(cells, np.where(labels, labels + first, 0).astype(np.float32))
+        for moments, hull in zip(found.moments, found.hulls, strict=True):
+            self._pieces.append(_Piece(moments, hull, len(self._pieces)))
+        self._link(found.cells, np.where(found.labels, found.labels + first, 0).astype(np.float32))
 
     def _moments(self, counts: Array, labels: Array, cells: Region) -> Array:
         rows, columns = np.nonzero(counts)
@@ -120,10 +140,3 @@ class LesionFinder:
             y_um=sum_y / pixels * mpp,
             envelope_um=shapely.get_coordinates(envelope)[:-1].round(3).tolist(),
         )
-
-
-def cell_sums(mask: Array, cell_px: int) -> Array:
-    """How many pixels are set in each square cell."""
-    sums = cv2.integral(mask.view(np.uint8))
-    rows, columns = (np.append(np.arange(0, side, cell_px), side) for side in mask.shape)
-    return np.diff(np.diff(sums[np.ix_(rows, columns)], axis=0), axis=1)

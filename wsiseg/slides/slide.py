@@ -24,6 +24,8 @@ LEVEL_TOLERANCE = 1.02
 # Stored pixels held at once. OpenCV's remap takes fewer than 32,767 a side.
 PIECE_PX = 4_000_000
 PIECE_SIDE_PX = 16_384
+# However large its tiles are, a long read that touches so many does not decode them again.
+FEWEST_REMEMBERED = 6
 # From a level and a tile's place on it to its pixels.
 Tiles = Callable[[int, Region], Array | None]
 
@@ -122,26 +124,33 @@ class Slide:
         tiles: Tiles | None = None,
     ) -> tuple[Array, dict[BoxUm, str]]:
         """As `read`, with unreadable tiles left white and listed with their errors."""
-        rgb = _blank(region, is_grey)
         inside = region & self.grid(mpp).region
         if not inside.area:
-            return rgb, {}
+            return _blank(region, is_grey), {}
         level = self.best_level(mpp, is_grey)
         x, y = self._axes(level, mpp)
         needed = self._as_stored(level, self._clamp(level, Resampling(inside, x, y).stored))
         decode = self._source.grey_tile if is_grey else tiles or self._tile
         read = _Read(level, needed, on_tile, {}, {}, is_grey, decode)
-        for piece in self._pieces(inside, level, x, y):
-            resampling = Resampling(piece, x, y)
-            pixels = resampling.apply(self._read_upright(resampling.stored, read))
-            transform = None if is_grey else self._colour_transform
-            rgb[piece.within(region)] = to_srgb(pixels, transform) if transform else pixels
+        pieces = self._pieces(inside, level, x, y)
+        if pieces == [region]:
+            rgb = self._read_piece(Resampling(region, x, y), read)
+        else:
+            rgb = _blank(region, is_grey)
+            for piece in pieces:
+                rgb[piece.within(region)] = self._read_piece(Resampling(piece, x, y), read)
         return rgb, {self._box_um(read.level, tile): why for tile, why in read.unreadable.items()}
+
+    def _read_piece(self, resampling: Resampling, read: _Read) -> Array:
+        pixels = resampling.apply(self._read_upright(resampling.stored, read))
+        transform = None if read.is_grey else self._colour_transform
+        return to_srgb(pixels, transform) if transform else pixels
 
     def remembering_tiles(self, level: int, most_bytes: int) -> Tiles:
         """For `read_around_damage`, so that reads which overlap decode each tile once."""
         stored = self._levels[level]
-        return lru_cache(most_bytes // (3 * stored.tile_width * stored.tile_height))(self._tile)
+        count = most_bytes // (3 * stored.tile_width * stored.tile_height)
+        return lru_cache(max(count, FEWEST_REMEMBERED))(self._tile)
 
     def _tile(self, level: int, tile: Region) -> Array | None:
         if (index := level - len(self.header.levels)) < 0:

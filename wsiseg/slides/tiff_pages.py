@@ -49,9 +49,8 @@ class Pieces:
         index = (plane * down + tile.y // tile.height) * across + tile.x // tile.width
         if not frame.databytecounts[index]:
             return None
-        with self._lock:
-            frame.parent.filehandle.seek(frame.dataoffsets[index])
-            data = frame.parent.filehandle.read(frame.databytecounts[index])
+        file = frame.parent.filehandle.fileno()
+        data = os.pread(file, frame.databytecounts[index], frame.dataoffsets[index])
         if _is_plain_jpeg(page):
             room = np.empty(tile.area * page.shaped[4] >> 2 * halved, np.uint8)
             return _decode_jpeg(data, frame, room, tile.width // 2 if halved else 0)

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from wsiseg.datasets.catalogue import DataConfig
-from wsiseg.models.card import FEATURE_CELL_PX, Architecture
+from wsiseg.models.card import FEATURE_CELL_PX, SCOUT_STEP, Architecture
 from wsiseg.records import Strict
 
 
@@ -35,6 +35,24 @@ class TrainingConfig(Strict):
     # Windows that the statistics of familiar tissue are fitted on, and a factor on their cuts.
     guard_windows: int = Field(200, ge=4)
     guard_margin: float = Field(1.0, gt=0)
+    # Steps for the scout, without which the model refuses `--fast`.
+    scout_steps: int = Field(0, ge=0)
     valid_for: str = "not stated"
     terms: str = "not stated"
     notes: tuple[str, ...] = ()
+
+    def for_scout(self) -> "TrainingConfig":
+        """One member without the deepest stage, which sees as far in its larger pixels."""
+        widths = self.architecture.decoder_channels
+        design = {"decoder_channels": widths[1:] or widths, "members": ("scse",)}
+        patch_cells = -(-self.patch_px // (SCOUT_STEP * FEATURE_CELL_PX))
+        changes = {
+            "mpp": self.mpp * SCOUT_STEP,
+            "architecture": self.architecture.model_copy(update=design),
+            "patch_px": patch_cells * FEATURE_CELL_PX,
+            "batch_size": self.batch_size * SCOUT_STEP,
+            "steps": self.scout_steps,
+            "loss_weights": self.loss_weights.model_copy(update={"tumour_branch": 0}),
+            "valid_for": "The first pass of `--fast` for the model whose folder it is in.",
+        }
+        return self.model_copy(update=changes)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,15 +12,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from wsiseg.batch.phases import OnProgress
+from wsiseg.batch.entry import OnProgress
 from wsiseg.datasets.catalogue import load_dataset
 from wsiseg.datasets.drawn import drawn_dataset
 from wsiseg.datasets.labelled import Dataset, glance
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.methods.base import require_fine_enough
+from wsiseg.methods.instances import CONTACT_PX
 from wsiseg.methods.network import COARSEST_SLIDE
-from wsiseg.models.card import Card
-from wsiseg.models.folder import Model, bundled_names, load_model
+from wsiseg.models.card import SCOUT_STEP, Card
+from wsiseg.models.folder import CARD_FILE, SCOUT_FOLDER, Model, bundled_names, load_model
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
 from wsiseg.records import read_yaml
 from wsiseg.results.files import sole_writer
@@ -38,6 +40,7 @@ CHECKPOINTS = "checkpoints"
 # Keys that only describe the model or its use, and so may change between resumptions.
 NOT_TRAINING = (
     *("valid_for", "terms", "notes", "window_px", "stride_px", "guard_windows", "guard_margin"),
+    "scout_steps",
 )
 # The tumour branch costs a second decoder for every window, so it has to earn its place.
 LEAST_TUMOUR_BRANCH_GAIN = 0.005
@@ -59,10 +62,38 @@ def train_ensemble(
         data = training_data(settings, split, card)
         (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
         with sole_writer(out):
-            with _without_denormals():
-                members = _fit_members(settings, card, data, start, out, on_progress)
-            write_model(_better_ensemble(members, card, data), card, settings, split, data, out)
+            _train(settings, card, data, split, start, out, on_progress)
+            # One left by an earlier run must not stand in for the scout of these settings.
+            (out / SCOUT_FOLDER / CARD_FILE).unlink(missing_ok=True)
+            if settings.scout_steps:
+                log.info("the scout, for --fast")
+                settings, start = settings.for_scout(), start.scout if start else None
+                card = _first_card(settings, dataset, split, start, path)
+                data = training_data(settings, split, card)
+                data = replace(data, contact_px=-(-CONTACT_PX // SCOUT_STEP))
+
+                def progress(phase: str, share: float) -> None:
+                    on_progress("scout", share)
+
+                _train(settings, card, data, split, start, out / SCOUT_FOLDER, progress)
     return load_model(out)
+
+
+def _train(
+    settings: TrainingConfig,
+    card: Card,
+    data: TrainingData,
+    split: Split,
+    start: Model | None,
+    out: Path,
+    on_progress: OnProgress,
+) -> None:
+    (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
+    with _without_denormals():
+        members = _fit_members(settings, card, data, start, out, on_progress)
+    has_branch = bool(card.tumour_classes and settings.loss_weights.tumour_branch)
+    ensemble = Ensemble(members, has_branch and _tumour_branch_helps(members, data))
+    write_model(ensemble, card, settings, split, data, out)
 
 
 @contextmanager
@@ -203,8 +234,8 @@ def _fit_members(
     return members
 
 
-def _better_ensemble(members: list[HybridNetwork], card: Card, data: TrainingData) -> Ensemble:
+def _tumour_branch_helps(members: list[HybridNetwork], data: TrainingData) -> bool:
     without, with_branch = (data.score(Ensemble(members, used)) for used in (False, True))
     gain = float(np.mean([with_branch[name] - without[name] for name in without]))
     log.info("the tumour branch changes the held-out scores by %+.4f on average", gain)
-    return Ensemble(members, bool(card.tumour_classes) and gain > LEAST_TUMOUR_BRANCH_GAIN)
+    return gain > LEAST_TUMOUR_BRANCH_GAIN

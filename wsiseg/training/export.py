@@ -8,14 +8,13 @@ import onnx
 from onnx import helper, numpy_helper
 
 from wsiseg.models.card import Card
-from wsiseg.models.cpu import output_names
 from wsiseg.models.hybrid import Ensemble
+from wsiseg.models.runtime import HYBRID_OUTPUTS
 from wsiseg.models.tracing import trace
 
 
 def export_graph(ensemble: Ensemble, card: Card, path: Path) -> None:
-    outputs = output_names(card)
-    onnx.save(_with_half_weights(trace(ensemble.cpu(), card.window_px, outputs)), path)
+    onnx.save(_with_half_weights(trace(ensemble.cpu(), card.window_px, HYBRID_OUTPUTS)), path)
 
 
 def _is_halved(shape: Iterable[int]) -> bool:

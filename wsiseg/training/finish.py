@@ -7,9 +7,9 @@ import numpy as np
 
 from wsiseg.methods.answers import answer_for
 from wsiseg.methods.network import most_probable
-from wsiseg.models.card import COARSE_STEP, Card, Int8Check, Precision
+from wsiseg.models.card import Card, Int8Check, Precision
 from wsiseg.models.cpu import CpuRuntime
-from wsiseg.models.familiarity import Familiarity, save_familiarity
+from wsiseg.models.familiarity import save_familiarity
 from wsiseg.models.folder import CARD_FILE, FAMILIARITY_FILE, GRAPH_FILES, write_card
 from wsiseg.models.hybrid import Ensemble
 from wsiseg.training.config import TrainingConfig
@@ -47,11 +47,7 @@ def write_model(
     log.info("int8 against fp32: %s", check)
 
     log.info("measuring what the training tissue looks like")
-    statistics: dict[tuple[Precision, int], Familiarity] = {}
-    for step in (1, COARSE_STEP):
-        at_step = card.model_copy(update={"mpp": card.mpp * step})
-        fitted = fit_familiarity(runtimes, ensemble.early_features(), split, at_step, settings)
-        statistics |= {(precision, step): each for precision, each in fitted.items()}
+    statistics = fit_familiarity(runtimes, ensemble.early_features(), split, card, settings)
     save_familiarity(out / FAMILIARITY_FILE, statistics)
     measured = {
         "uses_tumour_branch": ensemble.use_tumour_branch,

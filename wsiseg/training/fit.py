@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from wsiseg.datasets.labelled import LabelledImage
 from wsiseg.errors import UsageError
+from wsiseg.methods.instances import CONTACT_PX
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
 from wsiseg.training.config import TrainingConfig
 from wsiseg.training.losses import Batch, hybrid_loss
@@ -36,6 +37,7 @@ class TrainingData:
     tumour_labels: Sequence[int]
     # All that the weights depend on. A checkpoint resumes only under the same recipe.
     recipe: str
+    contact_px: int = CONTACT_PX
 
     def score(self, ensemble: Ensemble) -> dict[str, float]:
         answers = [answer_of(ensemble, image.rgb) for image in self.held_out]
@@ -53,7 +55,7 @@ class _Batches(Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([*self.seed, step])
         patches = [self.data.sampler.patch(rng) for _ in range(self.size)]
-        return Batch.of(patches, self.data.tumour_labels)
+        return Batch.of(patches, self.data.tumour_labels, self.data.contact_px)
 
 
 def fit_member(

@@ -90,7 +90,7 @@ def carried_over(
 
 
 def _describe(runtime: Runtime, rgb: Array, tissue: Array) -> Array:
-    features = runtime.to_numpy(runtime.run(rgb[None])["features"][0])
+    features = runtime.run(rgb[None])["features"][0]
     return np.asarray(describe(features, tissue)[tissue > 0.3])
 
 

@@ -57,7 +57,11 @@ def write_int8(fp32: Path, card: Card, windows: Iterable[Array], int8: Path) -> 
             per_channel=True,
             # With 8-bit weights, sums overflow on processors that have AVX2 without VNNI.
             reduce_range=True,
-            extra_options={"OpTypesToExcludeOutputQuantization": ["Conv"]},
+            extra_options={
+                "OpTypesToExcludeOutputQuantization": ["Conv"],
+                # Otherwise the largest map of all, the one before the first pooling, stays float.
+                "ForceQuantizeNoInputCheck": True,
+            },
         )
     onnx.save(without_traces(onnx.load(int8)), int8)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from wsiseg.datasets.labelled import IGNORE
-from wsiseg.methods.instances import contacts
+from wsiseg.methods.instances import CONTACT_PX, contacts
 from wsiseg.models.card import MEMBER_STRIDE_PX
 from wsiseg.models.hybrid import HybridNetwork, enlarge
 from wsiseg.training.config import LossWeights
@@ -25,11 +25,13 @@ class Batch(NamedTuple):
     has_tumour: Tensor
 
     @classmethod
-    def of(cls, patches: Sequence[Patch], tumour_labels: Sequence[int]) -> "Batch":
+    def of(
+        cls, patches: Sequence[Patch], tumour_labels: Sequence[int], contact_px: int = CONTACT_PX
+    ) -> "Batch":
         images, labels, objects = map(np.stack, zip(*patches, strict=True))
         has_tumour = np.isin(labels, tumour_labels).any((1, 2))
-        arrays = images, labels, np.stack([contacts(each) for each in objects]), has_tumour
-        return cls(*map(torch.from_numpy, arrays))
+        touching = np.stack([contacts(each, contact_px) for each in objects])
+        return cls(*map(torch.from_numpy, (images, labels, touching, has_tumour)))
 
 
 def hybrid_loss(network: HybridNetwork, batch: Batch, weights: LossWeights) -> Tensor:

@@ -9,9 +9,10 @@ import numpy as np
 from wsiseg.batch.inputs import gather_slides
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Array, Region
+from wsiseg.methods.answers import window_probabilities
 from wsiseg.methods.network import most_probable
 from wsiseg.methods.tissue.detection import find_tissue
-from wsiseg.models.card import COARSE_STEP, Card, Int8Check, Precision
+from wsiseg.models.card import Card, Int8Check
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.familiarity import Familiarity, save_familiarity
 from wsiseg.models.folder import BUNDLED, Model, load_model, write_card
@@ -39,28 +40,25 @@ def quantize_model(
         graph = Path(scratch, "int8.onnx")
         write_int8(loaded.graph("fp32"), card, windows[::2], graph)
         fp32, int8 = CpuRuntime(loaded.graph("fp32"), card), CpuRuntime(graph, card)
-        check = _check(fp32, int8, windows[1::2])
+        check = _check(fp32, int8, card, windows[1::2])
         if not check.passed and loaded.has_checked_int8:
             raise UsageError(f"the new int8 graph failed ({check}), so the earlier one is kept")
         write_card(loaded.folder, card.model_copy(update={"int8_check": None}))
         graph.replace(loaded.graph("int8"))
     if file := loaded.familiarity_file:
-        statistics: dict[tuple[Precision, int], Familiarity] = {}
-        for step in (1, COARSE_STEP):
-            own = statistics["fp32", step] = Familiarity.load(file, "fp32", step)
-            statistics["int8", step] = carried_over(own, fp32, int8, windows)
-        save_familiarity(file, statistics)
+        own = Familiarity.load(file, "fp32")
+        save_familiarity(file, {"fp32": own, "int8": carried_over(own, fp32, int8, windows)})
     write_card(loaded.folder, card.model_copy(update={"int8_check": check}))
     return load_model(loaded.folder)
 
 
-def _check(fp32: CpuRuntime, int8: CpuRuntime, windows: list[Array]) -> Int8Check:
+def _check(fp32: CpuRuntime, int8: CpuRuntime, card: Card, windows: list[Array]) -> Int8Check:
     """fp32's probabilities stand in for the truth, so a flipped toss-up costs next to nothing."""
     labels: list[list[Array]] = [[], []]
     # For each graph and class: what its labels share with that truth, their area, and the truth's.
     sums = []
     for window in windows:
-        answers = [each.run(window[None])["probabilities"][0] for each in (fp32, int8)]
+        answers = [window_probabilities(each, card, window) for each in (fp32, int8)]
         truth = answers[0]
         for own, answer in zip(labels, answers, strict=True):
             own.append(most_probable(answer))

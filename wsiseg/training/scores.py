@@ -8,15 +8,15 @@ import torch
 from wsiseg.datasets.labelled import IGNORE, LabelledImage
 from wsiseg.evaluation import metrics
 from wsiseg.evaluation.intervals import pooled
-from wsiseg.geometry import Array
-from wsiseg.methods.instances import separate
+from wsiseg.geometry import Array, Region
+from wsiseg.methods.enlarging import whole_answer
+from wsiseg.methods.instances import is_boundary, separate
 from wsiseg.models.card import FEATURE_CELL_PX
-from wsiseg.models.cpu import HYBRID_OUTPUTS
 from wsiseg.models.hybrid import Ensemble
 from wsiseg.slides.slide import WHITE
 from wsiseg.training.patches import objects_of
 
-# An image's outputs by name, each (channels, y, x).
+# An image's `probabilities`, and its `boundary` where a network has one.
 Answer = dict[str, Array]
 
 
@@ -30,11 +30,8 @@ def answer_of(ensemble: Ensemble, rgb: Array) -> Answer:
     height, width = rgb.shape[:2]
     padding = [(0, -height % FEATURE_CELL_PX), (0, -width % FEATURE_CELL_PX), (0, 0)]
     batch = torch.from_numpy(as_batch([np.pad(rgb, padding, constant_values=WHITE)]))
-    outputs = ensemble.eval()(batch.to(next(ensemble.parameters()).device))
-    return {
-        name: output[0, :, :height, :width].cpu().numpy()
-        for name, output in zip(HYBRID_OUTPUTS, outputs, strict=False)
-    }
+    logits = ensemble.eval()(batch.to(next(ensemble.parameters()).device))[0]
+    return whole_answer(logits[0].cpu().numpy(), ensemble.classes, Region(0, 0, width, height))
 
 
 def held_out_scores(
@@ -48,7 +45,7 @@ def held_out_scores(
         tally = metrics.pixel_tally("pixel", found > 0, truth > 0)
         tally |= metrics.pixel_tally("tumour", *np.isin([found, truth], tumour_labels))
         if "boundary" in answer:
-            objects = separate(found > 0, answer["boundary"][0])
+            objects = separate(found > 0, is_boundary(answer["boundary"]))
             tally |= metrics.gland_tally(objects, objects_of(image), hausdorff=False)
         tallies.append(tally)
     total = pooled(tallies)

@@ -31,13 +31,20 @@ def write_table(
 
     def rows(ids: Array, sums: Array, least: Array) -> pa.Table:
         columns = _geometry(sums, least, unit) | _appearance(sums, layer, stains)
-        return pa.table({"id": ids} | {name: each.astype("f4") for name, each in columns.items()})
+        arrays = [ids, *(each.astype("f4") for each in columns.values())]
+        return pa.Table.from_arrays([*map(_as_column, arrays)], ["id", *columns])
 
     empty = rows(np.zeros(0, np.uint32), np.zeros((0, at.SUMS)), np.zeros((0, 5), np.int64))
     with table_writer(path, empty.schema) as writer:
         for ids, sums, least in batches:
             if len(ids):
                 writer.write_table(rows(ids, sums, least))
+
+
+def _as_column(values: Array) -> pa.Array:
+    """`pa.array` would import pandas, which takes longer than a small slide's whole table."""
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
 @contextmanager

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Colour
-from wsiseg.stains import channel_extremes, optical_density
+from wsiseg.stains import density_table
+from wsiseg.threads import in_threads
 
 # Differences in optical density between the channels.
 CLEAR_COLOUR = 0.045
@@ -23,14 +24,13 @@ WIDEST_PEN_UM = 1_500
 # Grey levels below the glass: the least that can be tissue, and what always is.
 EDGE_CONTRAST = (5, 40)
 NEARBY_PX = 8
-ROWS_AT_ONCE = 256
+ROWS_AT_ONCE = 64
 
 
 def find_tissue(rgb: Array, mpp: float, glass: Colour) -> tuple[Array, Array]:
     """Boolean (y, x) masks for an overview of a whole slide: tissue, and the lumens within it."""
-    strips = [
-        _by_colour(rgb[y : y + ROWS_AT_ONCE], glass) for y in range(0, len(rgb), ROWS_AT_ONCE)
-    ]
+    tops = range(0, len(rgb), ROWS_AT_ONCE)
+    strips = in_threads(lambda y: _by_colour(rgb[y : y + ROWS_AT_ONCE], glass), tops)
     clear, faint, ink = (np.concatenate(masks) for masks in zip(*strips, strict=True))
     # Lenses and JPEG give every dark mark a coloured fringe.
     fringe = _morph(_morph(ink, cv2.MORPH_OPEN, 1), cv2.MORPH_DILATE, 3)
@@ -38,17 +38,18 @@ def find_tissue(rgb: Array, mpp: float, glass: Colour) -> tuple[Array, Array]:
     stained = _pieces_holding(
         _morph(faint & ~fringe, cv2.MORPH_CLOSE, 1), clear & ~fringe, smallest
     )
-    stained |= faint & fringe & _morph(stained, cv2.MORPH_DILATE, 3)
-    stained |= _morph(ink, cv2.MORPH_DILATE, 2) & _between(stained, WIDEST_PEN_UM / mpp, ink)
+    if ink.any():
+        stained |= faint & fringe & _morph(stained, cv2.MORPH_DILATE, 3)
+        stained |= _morph(ink, cv2.MORPH_DILATE, 2) & _between(stained, WIDEST_PEN_UM / mpp, ink)
     lumens = _lumens(stained, mpp)
     return stained | lumens, lumens
 
 
 def _by_colour(rgb: Array, glass: Colour) -> tuple[Array, Array, Array]:
     """Pixels that are clearly stained, that are at least faintly so, and that are ink or dirt."""
-    density = optical_density(rgb, glass)
-    red, green, blue = cv2.split(density)
-    palest, densest = channel_extremes(density)
+    planes = zip(cv2.split(rgb), density_table(glass).astype(np.float32).T, strict=True)
+    red, green, blue = density = np.stack([cv2.LUT(plane, table) for plane, table in planes])
+    palest, densest = density.min(axis=0), density.max(axis=0)
     colour = densest - palest
     # Black ink is rarely quite neutral, but unlike dark tissue it is not densest in green.
     grey = (colour < 0.17 * densest) | ((colour < 0.35 * densest) & (green < densest))
@@ -86,14 +87,20 @@ def _flanked(solid: Array, covered: Array, width_px: int, axis: int) -> Array:
     """Runs along an axis, no longer than `width_px`, that end in tissue and cross no glass."""
     if not (covered & ~solid).any():
         return np.zeros_like(solid)
-    solid, covered = (np.pad(m.T if axis == 0 else m, ((0, 0), (1, 1))) for m in (solid, covered))
+    solid, covered = (
+        np.pad(_turned(mask) if axis == 0 else mask, ((0, 0), (1, 1))) for mask in (solid, covered)
+    )
     gap, ends = (covered & ~solid).ravel(), solid.ravel()
     starts, stops = (np.flatnonzero(gap[1:] != gap[:-1]) + 1).reshape(-1, 2).T
     chosen = ends[starts - 1] & ends[stops] & (stops - starts <= width_px)
     steps = np.zeros(gap.size, np.int8)
     steps[starts[chosen]], steps[stops[chosen]] = 1, -1
     runs = steps.cumsum(dtype=np.int8).view(bool).reshape(solid.shape)[:, 1:-1]
-    return runs.T if axis == 0 else runs
+    return _turned(runs) if axis == 0 else runs
+
+
+def _turned(mask: Array) -> Array:
+    return cv2.transpose(mask.view(np.uint8)).view(bool)
 
 
 def _lumens(tissue: Array, mpp: float) -> Array:

@@ -1,0 +1,50 @@
+"""From a hybrid's logits, at a stride of 4, to its answer for every pixel.
+
+This follows the blend, so what is blended, passed to neighbours or fetched from a GPU is small.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import cv2
+import numpy as np
+
+from wsiseg.geometry import Array, Region
+from wsiseg.methods.base import Outputs
+from wsiseg.models.card import MEMBER_STRIDE_PX
+
+# A tile's arrays stay in the cache.
+TILE_PX = 256
+# With so few bits, interpolation is exact, and a pixel's value cannot depend on its tile.
+LARGEST_LOGIT, LOGIT_STEPS = 80, 1024
+
+
+def enlarged(
+    logits: Array, cells: Region, classes: int, tiles: Iterable[Region]
+) -> Iterator[tuple[Region, Outputs]]:
+    """Each tile's `probabilities`, and the logit of `boundary` if there is a channel for it.
+
+    `logits` cover `cells`, which reach a cell beyond the tiles except at the edge of the slide.
+    """
+    # Softmax needs only each class's lead over the background.
+    leads = np.concatenate([logits[1:classes] - logits[0], logits[classes:]])
+    leads = np.rint(leads.clip(-LARGEST_LOGIT, LARGEST_LOGIT) * LOGIT_STEPS) / LOGIT_STEPS
+    for tile in tiles:
+        near = tile.coarser(MEMBER_STRIDE_PX).grown(1) & cells
+        fine = near.scaled(MEMBER_STRIDE_PX)
+        planes = [
+            cv2.resize(plane[near.within(cells)], fine.shape[::-1])[tile.within(fine)]
+            for plane in leads
+        ]
+        odds = np.ones((classes, *tile.shape), np.float32)
+        for plane, out in zip(planes, odds[1:], strict=False):
+            np.exp(plane, out=out)
+        odds /= odds.sum(axis=0)
+        boundary = {"boundary": planes[-1]} if len(logits) > classes else {}
+        yield tile, {"probabilities": odds, **boundary}
+
+
+def whole_answer(logits: Array, classes: int, image: Region) -> Outputs:
+    """The same for an image in one piece, from logits that cover at least that."""
+    cells = image.coarser(MEMBER_STRIDE_PX)
+    [(_, answer)] = enlarged(logits[:, *cells.slices], cells, classes, [image])
+    return answer
