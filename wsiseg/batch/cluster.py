@@ -101,7 +101,6 @@ def _local(stack: ExitStack, workers: LocalWorkers, count: int | None, gpus: int
     else:
         count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
         environments, threads = [{}] * count, 1
-    workers.grow_to(len(environments))
     security = Security.temporary()
     options = {"host": "127.0.0.1", "port": 0, "protocol": "tls", "security": security}
     scheduler = {"cls": PrivateScheduler, "options": options | {"dashboard": False}}

@@ -1,4 +1,4 @@
-"""`segment`. Imports are most of a small run, so a worker starts on its own before these begin."""
+"""`segment`. Imports are much of a small run, so the workers' imports begin before its own."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -38,8 +38,7 @@ def segment(
     `options` are the keys of a settings file, such as `model="colon"` or `workers=2`. A slide that
     fails gets a row that says why. A wrong call raises UsageError, and a full disk RunStopped.
     """
-    with closing(LocalWorkers()) as workers:
-        workers.grow_to(1)
+    with closing(LocalWorkers(["wsiseg.models.cpu"] if options.get("model") else [])) as workers:
         from wsiseg.batch.run import run_batch
         from wsiseg.batch.settings import load_settings
 

@@ -1,8 +1,9 @@
-"""Starts the local worker processes, and replaces any that die."""
+"""Starts the process that the local workers are forked from, and starts it again if it dies."""
 
 import json
 import logging
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -20,61 +21,54 @@ ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
 }
+GRACE_S = 5
 
 
 class LocalWorkers:
-    """Each process starts importing at once, and then waits for its orders."""
+    """The process starts at once on its imports, and on `modules`. Then it waits for orders."""
 
-    def __init__(self) -> None:
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._orders: Sequence[Mapping[str, Any]] = []
-
-    def grow_to(self, count: int) -> None:
-        while len(self._processes) < count:
-            self._processes.append(_start())
+    def __init__(self, modules: Sequence[str] = ()) -> None:
+        self._process = _start(modules)
+        self._orders = b""
 
     def connect(self, orders: Sequence[Mapping[str, Any]]) -> None:
-        """The arguments of `worker._serve`, for each process."""
-        self._orders = orders
-        for index in range(len(orders)):
-            self._instruct(index)
+        """The arguments of `worker._serve`, for each worker."""
+        self._orders = json.dumps(orders).encode() + b"\n"
+        self._instruct()
 
     def replace_the_dead(self) -> None:
-        for index, process in enumerate(self._processes):
-            if process.poll() is not None:
-                log.info(
-                    "worker %d ended with status %d; starting another",
-                    process.pid,
-                    process.returncode,
-                )
-                _end(process)
-                self._processes[index] = _start()
-                self._instruct(index)
+        if (status := self._process.poll()) is not None:
+            log.info("the workers' parent ended with status %d; starting another", status)
+            self.close()
+            self._process = _start(())
+            self._instruct()
 
-    def _instruct(self, index: int) -> None:
-        stream = self._processes[index].stdin
-        assert stream
+    def _instruct(self) -> None:
+        assert self._process.stdin
         with suppress(BrokenPipeError):
-            stream.write(json.dumps(self._orders[index]).encode() + b"\n")
+            self._process.stdin.write(self._orders)
 
     def close(self) -> None:
-        while self._processes:
-            _end(self._processes.pop())
+        assert self._process.stdin
+        if self._process.stdin.closed:
+            return
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(GRACE_S)
+        # It kills its workers on the way out, unless it was killed itself.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()
 
 
-def _start() -> "subprocess.Popen[bytes]":
+def _start(modules: Sequence[str]) -> "subprocess.Popen[bytes]":
     """A fresh interpreter, not multiprocessing's, which would run the user's script again."""
     own = {"PYTHONPATH": os.pathsep.join(sys.path), "DASK_LOGGING__DISTRIBUTED": "critical"}
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "wsiseg.batch.worker"],
+        [sys.executable, "-P", "-m", "wsiseg.batch.nursery", *modules],
         stdin=subprocess.PIPE,
         bufsize=0,
         env=ALLOCATOR | dict(os.environ) | ONE_THREAD | own,
         # Ctrl-C is for the run to handle, not each worker.
         start_new_session=True,
     )
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    process.kill()
-    process.communicate()

@@ -1,16 +1,10 @@
-"""A worker process of the local cluster, and what makes any of wsiseg's own workers private.
-
-It reads its scheduler's address and keys from standard input, so they are never on a command line,
-and ends when that input closes, so it cannot outlive its run.
-"""
+"""A worker process of the local cluster, and what makes any of wsiseg's own workers private."""
 
 import asyncio
 import faulthandler
-import json
 import os
-import sys
+import signal
 import threading
-from importlib import import_module
 from typing import Any
 
 from distributed import Scheduler, Security, Worker
@@ -29,9 +23,16 @@ class PrivateWorker(Worker):
     start_http_server = PrivateScheduler.start_http_server
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+def work(lifeline: int, orders: dict[str, Any]) -> None:
+    """Serves until the pipe `lifeline` closes."""
+
+    def exit_with_run() -> None:
+        os.read(lifeline, 1)
+        os._exit(0)
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=exit_with_run, daemon=True).start()
+    asyncio.run(_serve(**orders))
 
 
 async def _serve(
@@ -44,10 +45,3 @@ async def _serve(
             # Fires only if a decoder hangs while holding the interpreter's lock.
             faulthandler.dump_traceback_later(FROZEN_AFTER_S, exit=True)
             await asyncio.sleep(1)
-
-
-if __name__ == "__main__":
-    import_module("wsiseg.batch.steps")  # While the scheduler starts.
-    orders = json.loads(sys.stdin.readline() or sys.exit())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    asyncio.run(_serve(**orders))

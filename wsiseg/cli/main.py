@@ -1,5 +1,6 @@
 """The `wsiseg` command. Commands import their work when called, so `--help` stays quick."""
 
+import gc
 import signal
 import sys
 
@@ -40,3 +41,5 @@ def main() -> None:
         )
         print(f"wsiseg: {one_line(error)}{resumable}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # Python would otherwise search every module for garbage before it exits.

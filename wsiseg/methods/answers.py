@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.methods.base import Block, Outputs
 from wsiseg.methods.enlarging import whole_answer
@@ -69,12 +70,21 @@ class Pass:
             views = [normalise_stains(view, block.learned) for view in views]
         batch = np.stack(views)
         outputs = run_with_flips(self.runtime, batch) if self.tta else self.runtime.run(batch)
+        _require_sound(outputs)
         features = outputs.pop("features", None)
         if self.familiarity and features is not None:
             cell_px = FEATURE_CELL_PX * self.step
             shares = [tissue_per_cell(self.tissue(block, each), cell_px) for each in windows]
             outputs["distance"] = self.familiarity.distances(features, np.stack(shares))[:, None]
         return outputs
+
+
+def _require_sound(outputs: Outputs) -> None:
+    if "logits" in outputs:
+        if not np.isfinite(outputs["logits"]).all():
+            raise SlideError("the model gave values that are not numbers")
+    elif not -0.01 <= outputs["probabilities"].min() <= outputs["probabilities"].max() <= 1.01:
+        raise SlideError("the model gave values that are not probabilities")
 
 
 class _Strips:

@@ -5,6 +5,8 @@ whole slide.
 """
 
 import math
+import threading
+from functools import cache
 
 import cv2
 import numpy as np
@@ -38,9 +40,15 @@ def is_boundary(logits: Array) -> Array:
     return logits >= LEAST_BOUNDARY_LOGIT
 
 
+@cache
+def load_ahead() -> None:
+    """numba is slow to load, and can do so while the network, which frees the interpreter, runs."""
+    threading.Thread(target=separate, args=[np.zeros((1, 1), bool)] * 2).start()
+
+
 def separate(foreground: Array, boundary: Array) -> Array:
     """int32 ids for a mask, given the mask of the boundaries."""
-    from wsiseg.methods.growth import grow  # numba takes a while to load.
+    from wsiseg.methods.growth import grow
 
     inner = cv2.erode((foreground & ~boundary).view(np.uint8), _disc(SHRINK_PX))
     # The frame keeps every neighbour in range.

@@ -142,6 +142,8 @@ class NetworkMethod:
         area = block.core.grown(self._margin_px) & block.grid.region
         if not full.tissue(block, area).any():  # All of it turned out to be unreadable.
             return {layer.name: _empty(layer, block.core) for layer in self.layers}
+        if card.has_boundaries:
+            instances.load_ahead()
         answers = (
             fast.gated_answers(block, area, scout, full)
             if scout
@@ -166,12 +168,12 @@ class NetworkMethod:
         chances = np.zeros((len(card.classes), *area.shape), np.uint8)
         for part, piece in pieces:
             probabilities, place = piece["probabilities"], part.within(area)
-            if not -0.01 <= probabilities.min() <= probabilities.max() <= 1.01:
-                raise SlideError(f"{self.name} gave values that are not probabilities")
-            counts = block.tissue[part.within(block.region)].view(np.uint8)
-            np.multiply(most_probable(probabilities), counts, out=labels[place])
+            labels[place] = most_probable(probabilities)
             for plane, out in zip(probabilities, chances[:, *place], strict=True):
-                np.multiply(cv2.convertScaleAbs(plane, alpha=255), counts, out=out)
+                cv2.convertScaleAbs(plane, out, alpha=255)
+            if not (tissue := block.tissue[part.within(block.region)]).all():
+                labels[place] *= tissue.view(np.uint8)
+                chances[:, *place] *= tissue.view(np.uint8)
             if card.has_boundaries:
                 boundary[place] = instances.is_boundary(piece["boundary"])
         outputs = {self.name: labels[core], f"{self.name}.probability": chances[:, *core]}

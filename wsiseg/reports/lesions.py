@@ -99,11 +99,11 @@ class LesionFinder:
         touching = cv2.dilate(ids, np.ones((3, 3), np.uint8))
         for other_cells, other_ids in self._frontier:
             if (shared := cells & other_cells).area:
-                pairs = np.stack(
-                    [touching[shared.within(cells)], other_ids[shared.within(other_cells)]], -1
-                )
-                for one, other in np.unique(pairs[pairs.all(axis=-1)], axis=0).astype(int) - 1:
-                    self._pieces[self._root(one)].parent = self._root(other)
+                own, others = touching[shared.within(cells)], other_ids[shared.within(other_cells)]
+                meets, count = (own > 0) & (others > 0), len(self._pieces) + 1
+                pairs = np.unique(own[meets].astype(int) * count + others[meets].astype(int))
+                for one, other in zip(*np.divmod(pairs, count), strict=True):
+                    self._pieces[self._root(one - 1)].parent = self._root(other - 1)
         self._frontier.append((cells, ids))
 
     def _root(self, index: int) -> int:
