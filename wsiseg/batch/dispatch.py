@@ -95,13 +95,11 @@ class Dispatcher:
 
     def run(self, slides: Iterable[Steps]) -> None:
         upcoming, threads, ticked = iter(slides), self._cluster.threads(), time.monotonic()
+        is_last = False
         while True:
             if self._suspects and not self._flying:
                 self._on_trial = self._submit(*self._suspects.popleft())
-            while (
-                not (self._suspects or self._on_trial)
-                and len(self._flying) < TASKS_PER_THREAD * threads
-            ):
+            while not (self._suspects or self._on_trial) and self._has_room(threads, is_last):
                 if slide := next((slide for slide in self._active if slide.waiting), None):
                     slide.running += 1
                     self._submit(slide, *slide.waiting.popleft())
@@ -109,6 +107,7 @@ class Dispatcher:
                     self._active.append(_Slide(steps))
                     self._advance(self._active[-1], partial(next, steps))
                 else:
+                    is_last = True
                     break
             if not self._flying:
                 return
@@ -117,6 +116,11 @@ class Dispatcher:
             if time.monotonic() - ticked >= TICK_S:
                 self._on_tick()
                 threads, ticked = self._cluster.threads(), time.monotonic()
+
+    def _has_room(self, threads: int, is_last: bool) -> bool:
+        """The last few tasks wait for a worker that is free, and not behind one that is slow."""
+        is_ending = is_last and sum(len(slide.waiting) for slide in self._active) <= 2 * threads
+        return len(self._flying) < threads * (1 if is_ending else TASKS_PER_THREAD)
 
     def call(self, function: Callable[[], Any]) -> Any:
         """Run one task and return its result."""

@@ -15,7 +15,7 @@ from wsiseg.engine.join import join_layers, unreadable_in
 from wsiseg.engine.objects import tasks as objects
 from wsiseg.engine.plan import Plan, pieces_name, plan_method
 from wsiseg.engine.reuse import Reuse, compare_with_earlier, describe_source, fingerprint
-from wsiseg.engine.sharing import Work, group_blocks
+from wsiseg.engine.sharing import Work, group_blocks, in_working_order
 from wsiseg.engine.suitability import check_suitable
 from wsiseg.engine.survey import save_survey, survey_slide
 from wsiseg.errors import SlideError
@@ -140,10 +140,12 @@ def _run_methods(
         log.info(
             "%s: %s: %d of %d blocks to do", job.folder.name, plan.method.name, len(blocks), count
         )
-    yield [
-        Task(partial(run_blocks, job, tissue, group), partial(record, group))
-        for group in group_blocks((plan, block) for plan, blocks, _ in planned for block in blocks)
-    ]
+    groups = in_working_order(
+        group_blocks((plan, block) for plan, blocks, _ in planned for block in blocks),
+        lambda group: sum(amounts[plan.folder][block] for plan, block in group),
+        workers,
+    )
+    yield [Task(partial(run_blocks, job, tissue, each), partial(record, each)) for each in groups]
     plans = [plan for plan, _, _ in planned]
     yield from _join_objects(plans)
     return plans

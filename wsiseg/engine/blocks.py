@@ -15,11 +15,12 @@ from wsiseg.engine.sharing import Work
 from wsiseg.engine.survey import load_survey
 from wsiseg.geometry import Array, BoxUm, Region
 from wsiseg.methods.base import Block, Margins, Method, Survey
+from wsiseg.results.files import flushing
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.slides.slide import Tiles
 
 # Decoded tiles: enough for the reads of several methods, or for one row of a network's windows.
-SHARED_BYTES, REMEMBERED_BYTES = 192 << 20, 32 << 20
+SHARED_BYTES, REMEMBERED_BYTES = 192 << 20, 16 << 20
 
 
 def run_blocks(job: SlideJob, tissue_layer: Pyramid | None, group: list[Work]) -> list[BlockRecord]:
@@ -87,10 +88,11 @@ def _apply(plan: Plan, block: Block, clock: Clock) -> None:
         outputs = plan.method.apply(block)
         for layer in plan.object_layers:
             keep_pieces(plan, layer, block, outputs.pop(layer.name))
-    with clock.timing("write"):
+    with clock.timing("write"), flushing() as flush:
         for layer in plan.method.layers:
             if layer.name in outputs:
-                plan.writer(layer).write_block(block.core.coarser(layer.step), outputs[layer.name])
+                core = block.core.coarser(layer.step)
+                plan.writer(layer).write_block(core, outputs[layer.name], flush)
 
 
 def expected_seconds(job: SlideJob, survey: Survey, method: Method) -> float:

@@ -1,7 +1,7 @@
-"""Puts blocks of different methods that lie on the same stored tiles into one task."""
+"""Which blocks make one task, and the order in which the tasks go out."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from wsiseg.engine.plan import Plan
 from wsiseg.geometry import Region
@@ -21,3 +21,21 @@ def group_blocks(blocks: Iterable[Work]) -> list[list[Work]]:
         place = tuple(int(um // widest_um[plan.level]) for um in centre_um)
         groups[plan.level, place].append((plan, block))
     return [groups[key] for key in sorted(groups)]
+
+
+def in_working_order(
+    groups: list[list[Work]], weight: Callable[[list[Work]], int], workers: int
+) -> list[list[Work]]:
+    """Groups that come row by row, taken in turn from several bands of the slide.
+
+    Neighbours that ran at once would both compute the margin that one could pass to the other. The
+    lightest go last, so that the workers end together.
+    """
+    if workers == 1:
+        return groups
+    bands = 2 * workers
+    by_weight = sorted(range(len(groups)), key=lambda index: -weight(groups[index]))
+    heavy, light = sorted(by_weight[:-bands]), by_weight[-bands:]
+    length = -(-len(heavy) // bands)
+    in_turn = [index for start in range(length) for index in heavy[start::length]]
+    return [groups[index] for index in in_turn + light]

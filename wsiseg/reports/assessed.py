@@ -42,7 +42,7 @@ def read_corrections(path: Path | None, result: Result) -> Outlines:
 
 @dataclass(frozen=True)
 class Tissue:
-    """Masks over one region. The last four share out the first between them."""
+    """Masks over one region. The last four share out the first between them. Do not change one."""
 
     all: Array
     unreadable: Array
@@ -64,18 +64,18 @@ def tissue_on(
 ) -> Tissue:
     """Figures use each layer's finest level. Pictures pass None for the one that suits `grid`."""
 
-    def mask(name: str) -> Array:
+    def layer(name: str) -> Array | None:
         if name not in result.summary.layers:
-            return np.zeros(region.shape, bool)
+            return None
         return result.pyramid(name).sample(grid, region, level).view(bool)
 
-    tissue = mask(TISSUE_LAYER)
-    unreadable = tissue & mask(UNREADABLE_LAYER)
-    rest = tissue ^ unreadable
-    excluded = rest & rasterise(outlines.excluded, grid, region)
-    rest ^= excluded
-    unfamiliar = rest & mask(f"{model}.unfamiliar")
-    return Tissue(tissue, unreadable, excluded, unfamiliar, rest ^ unfamiliar)
+    tissue = rest = result.pyramid(TISSUE_LAYER).sample(grid, region, level).view(bool)
+    excluded = None if outlines.excluded.is_empty else rasterise(outlines.excluded, grid, region)
+    parts, nothing = [], np.zeros(region.shape, bool)
+    for mask in (layer(UNREADABLE_LAYER), excluded, layer(f"{model}.unfamiliar")):
+        parts.append(nothing if mask is None else rest & mask)
+        rest = rest if mask is None else rest ^ parts[-1]
+    return Tissue(tissue, parts[0], parts[1], parts[2], rest)
 
 
 def tissue_tiles(result: Result, grid: Grid) -> Iterator[Region]:

@@ -2,13 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from wsiseg.errors import UsageError
+
+FLUSHES_AT_ONCE = 4
+Flush = Callable[..., None]
 
 
 def flush_to_disk(*paths: Path) -> None:
@@ -18,6 +22,16 @@ def flush_to_disk(*paths: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def flushing() -> Iterator[Flush]:
+    """A `flush_to_disk` that lets the work go on. The context ends when the disk has it all."""
+    flushes: list[Future[None]] = []
+    with ThreadPoolExecutor(FLUSHES_AT_ONCE) as pool:
+        yield lambda *paths: flushes.append(pool.submit(flush_to_disk, *paths))
+    for flush in flushes:
+        flush.result()
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

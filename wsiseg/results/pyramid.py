@@ -14,7 +14,7 @@ import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer
-from wsiseg.results.files import flush_to_disk, remove
+from wsiseg.results.files import Flush, flush_to_disk, remove
 from wsiseg.results.ome import layer_metadata
 from wsiseg.results.shards import Shards, create_group
 
@@ -77,8 +77,7 @@ class Pyramid:
 
     def holds_anything(self, region: Region) -> bool:
         """False only where a finished layer is certainly all zero, and without reading it."""
-        shards = self.shards()
-        return any(shards.file(shard).exists() for shard in region.tiles(shards.shard_px))
+        return self.shards().holds_anything(region & self.grid.region)
 
 
 class PyramidWriter(Pyramid):
@@ -108,11 +107,11 @@ class PyramidWriter(Pyramid):
             Shards(self.path / str(level), channels, grid.region, dtype, shard, chunk).create()
         flush_to_disk(*self.path.rglob("*"), self.path)
 
-    def write_block(self, region: Region, data: Array) -> None:
+    def write_block(self, region: Region, data: Array, flush: Flush = flush_to_disk) -> None:
         for level in range(len(self._block_shards)):
             if level:
                 region, data = region.coarser(2), halve(data, level)
-            self.shards(level).write(region, data)
+            self.shards(level).write(region, data, flush)
 
     def build_coarse_levels(self) -> None:
         for level in range(len(self._block_shards), len(self.grids)):

@@ -9,6 +9,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import google_crc32c
 import imagecodecs
@@ -16,7 +17,7 @@ import numpy as np
 
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array, Region
-from wsiseg.results.files import flush_to_disk
+from wsiseg.results.files import Flush, flush_to_disk
 
 ZSTD_LEVEL = 1
 ABSENT = 2**64 - 1
@@ -80,7 +81,7 @@ class Shards:
     def _place(self, chunk: Region) -> tuple[int, int]:
         return chunk.y % self.shard_px // self.chunk_px, chunk.x % self.shard_px // self.chunk_px
 
-    def write(self, region: Region, data: Array) -> None:
+    def write(self, region: Region, data: Array, flush: Flush = flush_to_disk) -> None:
         """`region` is all of one shard that lies on the canvas. Chunks of zeros are left out."""
         index, parts, offset = self._empty_index(), [], 0
         pixels = np.zeros((self.chunk_px,) * 2, self.dtype)
@@ -104,7 +105,7 @@ class Shards:
         with scratch.open("wb") as stream:
             stream.writelines([*parts, index.tobytes(), _checksum(index.tobytes())])
         scratch.replace(file)
-        flush_to_disk(file, file.parent)
+        flush(file, file.parent)
 
     def read(self, region: Region) -> Array:
         region &= self.canvas
@@ -114,20 +115,36 @@ class Shards:
                 self._read_shard(file, shard & region, planes, region)
         return planes if self.channels else planes[0]
 
-    def _read_shard(self, file: Path, wanted: Region, planes: Array, region: Region) -> None:
-        stored, index = file.read_bytes(), self._empty_index()
-        listed = stored[-index.nbytes - CHECKSUM_BYTES : -CHECKSUM_BYTES]
-        if len(listed) != index.nbytes or _checksum(listed) != stored[-CHECKSUM_BYTES:]:
+    def holds_anything(self, region: Region) -> bool:
+        """Whether any chunk that the region touches is stored, from the shards' indexes alone."""
+        for part in region.split(self.shard_px):
+            if (file := self.file(part)).exists():
+                with file.open("rb") as stream:
+                    index = self._read_index(file, stream)
+                places = map(self._place, part.tiles(self.chunk_px))
+                if any((index[:, *place, 0] != ABSENT).any() for place in places):
+                    return True
+        return False
+
+    def _read_index(self, file: Path, stream: BinaryIO) -> Array:
+        index = self._empty_index()
+        stream.seek(max(0, stream.seek(0, os.SEEK_END) - index.nbytes - CHECKSUM_BYTES))
+        listed = stream.read(index.nbytes)
+        if len(listed) != index.nbytes or _checksum(listed) != stream.read():
             raise UsageError(f"{file} is damaged; run `segment` again into a new folder")
-        index = np.frombuffer(listed, index.dtype).reshape(index.shape)
+        return np.frombuffer(listed, index.dtype).reshape(index.shape)
+
+    def _read_shard(self, file: Path, wanted: Region, planes: Array, region: Region) -> None:
         room = bytearray(self.chunk_px**2 * self.dtype.itemsize)
         pixels = np.frombuffer(room, self.dtype).reshape(self.chunk_px, -1)
-        for chunk in wanted.tiles(self.chunk_px):
-            inside = chunk & wanted
-            for plane, (start, size) in zip(planes, index[:, *self._place(chunk)], strict=True):
-                if start != ABSENT:
-                    imagecodecs.zstd_decode(stored[start : start + size], out=room)
-                    plane[inside.within(region)] = pixels[inside.within(chunk)]
+        with file.open("rb") as stream:
+            index = self._read_index(file, stream)
+            for chunk in wanted.tiles(self.chunk_px):
+                inside, places = chunk & wanted, index[:, *self._place(chunk)].tolist()
+                for plane, (start, size) in zip(planes, places, strict=True):
+                    if start != ABSENT:
+                        imagecodecs.zstd_decode(os.pread(stream.fileno(), size, start), out=room)
+                        plane[inside.within(region)] = pixels[inside.within(chunk)]
 
 
 def create_group(folder: Path, attributes: object) -> None:

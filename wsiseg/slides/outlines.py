@@ -101,8 +101,6 @@ def _area_of(feature: Any) -> shapely.Geometry:
 
 def rasterise(area: shapely.Geometry, grid: Grid, region: Region) -> Array:
     """The pixels whose centres lie in an area, so that outlines add no bias to a measured area."""
-    if area.is_empty:
-        return np.zeros(region.shape, bool)
     box = np.array([region.x, region.y, region.right, region.bottom]) * grid.mpp
     parts = shapely.get_parts(shapely.clip_by_rect(area, *box))
     points, rings = shapely.get_coordinates(shapely.get_rings(parts), return_index=True)
