@@ -40,6 +40,9 @@ DASK_SETTINGS = {
     "distributed.admin.log-length": 100,
     "distributed.scheduler.dashboard.tasks.task-stream-length": 100,
     "distributed.worker.profile.enabled": False,
+    # Each of these wakes a thread that takes the interpreter from the one that computes.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
 }
 
 
@@ -112,6 +115,7 @@ def _local(stack: ExitStack, workers: LocalWorkers, count: int | None, gpus: int
     }
     keys["require_encryption"] = True
     orders = {"address": cluster.scheduler_address, "keys": keys, "threads": threads}
+    orders["config"] = DASK_SETTINGS
     workers.connect([orders | {"environment": each} for each in environments])
     return Cluster(client, workers.replace_the_dead, expected_threads=threads * len(environments))
 

@@ -7,6 +7,7 @@ import signal
 import threading
 from typing import Any
 
+import dask
 from distributed import Scheduler, Security, Worker
 
 FROZEN_AFTER_S = 600
@@ -36,8 +37,13 @@ def work(lifeline: int, orders: dict[str, Any]) -> None:
 
 
 async def _serve(
-    address: str, keys: dict[str, Any], threads: int, environment: dict[str, str]
+    address: str,
+    keys: dict[str, Any],
+    threads: int,
+    environment: dict[str, str],
+    config: dict[str, Any],
 ) -> None:
+    dask.config.set(config)
     os.environ.update(environment)
     options = {"nthreads": threads, "host": "127.0.0.1", "memory_limit": 0, "dashboard": False}
     async with PrivateWorker(address, security=Security(**keys), **options) as worker:  # type: ignore[arg-type]
