@@ -69,11 +69,13 @@ def main(work, split="test"):
     files = {
         name: mosaic.write(slides / f"{name}.svs") for name, mosaic in (colon | foreign).items()
     }
-    for precision, names in [("int8", list(files)), ("fp32", ["colon"])]:
-        out = Path(work, f"{split}-{precision}")
-        wsiseg.segment(
-            [files[name] for name in names], out, model="colon", precision=precision, overwrite=True
-        )
+    for run, options, names in [
+        ("int8", {"precision": "int8"}, list(files)),
+        ("fp32", {"precision": "fp32"}, ["colon"]),
+        ("fast", {"fast": True}, list(files)),
+    ]:
+        out, chosen = Path(work, f"{split}-{run}"), [files[name] for name in names]
+        wsiseg.segment(chosen, out, model="colon", overwrite=True, **options)
         for name in names:
             result = wsiseg.open_result(out / f"{name}.svs")
             row = result.summary
@@ -87,7 +89,7 @@ def main(work, split="test"):
             if name == "one-third-skin":
                 figures["skin_counted_mm2"] = skin_counted_mm2(result, foreign[name].pieces[-1][0])
             shown = (f"{key} {value:.4f}" for key, value in figures.items() if value is not None)
-            print(f"{precision} {name}: {row.status}, {', '.join(shown)}")
+            print(f"{run} {name}: {row.status}, {', '.join(shown)}")
 
 
 if __name__ == "__main__":

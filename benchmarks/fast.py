@@ -1,10 +1,9 @@
-"""`colon --fast` against `colon`, on a mostly benign slide with one carcinoma and small lesions.
+"""`colon --fast` against `colon`, on a mostly benign slide, without and with small lesions.
 
-python -m benchmarks.fast WORK_FOLDER [test|held-out] [SIDE_PX]
+python -m benchmarks.fast WORK_FOLDER [test|train] [REPEATS]
 """
 
 import math
-import shutil
 import sys
 from collections import defaultdict
 from dataclasses import replace
@@ -16,10 +15,11 @@ import numpy as np
 
 import wsiseg
 from benchmarks import inputs, mosaics
-from benchmarks.timing import run_wsiseg
+from benchmarks.timing import WSISEG, medians
 from wsiseg.evaluation.metrics import dice
 from wsiseg.geometry import Region
 
+SIDE_PX = 40_000
 CARCINOMA_SHARE = 0.05
 DIAMETERS_UM = (40, 80, 160, 300)
 # One benign image in so many gets a small lesion.
@@ -45,7 +45,7 @@ def with_lesion(image, malignant, diameter_um):
     return replace(image, rgb=rgb, labels=labels)
 
 
-def mostly_benign(split, side_px):
+def mostly_benign(split, side_px, has_lesions):
     """The mosaic, and the diameter of the small lesion in each place that has one."""
     images = mosaics.glas_images(split)
     mosaic, malignant = (
@@ -57,32 +57,38 @@ def mostly_benign(split, side_px):
     for index, (place, image) in enumerate(mosaic.pieces):
         if math.hypot(place.x - 0.4 * side_px, place.y - 0.4 * side_px) < radius:
             mosaic.pieces[index] = place, next(tumours)
-        elif index % LESION_EVERY == 0:
+        elif has_lesions and index % LESION_EVERY == 0:
             lesions[place] = next(diameters)
             mosaic.pieces[index] = place, with_lesion(image, next(tumours), lesions[place])
     return mosaic, lesions
 
 
-def main(work, split="test", side_px=40_000):
-    mosaic, lesions = mostly_benign(split, int(side_px))
-    slide = inputs.once(Path(work, f"mostly-benign-{split}-{side_px}.svs"), mosaic.write)
-    timed = []
-    for options in ([], ["--fast"]):
-        shutil.rmtree(out := Path(work, "fast"), ignore_errors=True)
-        timed.append(run_wsiseg("segment", slide, "--model", "colon", "--out", out, *options)[0])
-        result, found = wsiseg.open_result(out), defaultdict(list)
-        grid, layer = result.frame.grid(), result.pyramid("colon")
-        pairs = [(layer.sample(grid, place, 0), image.labels) for place, image in mosaic.pieces]
-        for (place, _), (labels, truth) in zip(mosaic.pieces, pairs, strict=True):
-            if place in lesions:
-                found[lesions[place]].append((labels[truth == 2] == 2).mean() > FOUND_SHARE)
-        labels, truth = (np.stack(each)[:, ::3, ::3] for each in zip(*pairs, strict=True))
-        print(
-            f"colon {' '.join(options)}: {timed[-1]:.1f} s, {timed[0] / timed[-1]:.2f}x, "
-            f"tumour Dice {dice(labels == 2, truth == 2):.4f}, "
-            f"gland Dice {dice(labels > 0, truth > 0):.4f}, small lesions found:",
-            ", ".join(f"{size} µm {sum(each)}/{len(each)}" for size, each in found.items()),
-        )
+def scores(result, mosaic, lesions):
+    grid, layer, found = result.frame.grid(), result.pyramid("colon"), defaultdict(list)
+    pairs = [(layer.sample(grid, place, 0), image.labels) for place, image in mosaic.pieces]
+    for (place, _), (labels, truth) in zip(mosaic.pieces, pairs, strict=True):
+        if place in lesions:
+            found[lesions[place]].append((labels[truth == 2] == 2).mean() > FOUND_SHARE)
+    labels, truth = (np.stack(each)[:, ::3, ::3] for each in zip(*pairs, strict=True))
+    return [
+        f"tumour Dice {dice(labels == 2, truth == 2):.4f}",
+        f"gland Dice {dice(labels > 0, truth > 0):.4f}",
+        *(f"{size} µm found {sum(each)}/{len(each)}" for size, each in found.items()),
+    ]
+
+
+def main(work, split="test", repeats=3):
+    work = Path(work)
+    for name, has_lesions in [("one-carcinoma", False), ("mostly-benign", True)]:
+        mosaic, lesions = mostly_benign(split, SIDE_PX, has_lesions)
+        slide = inputs.once(work / f"{name}-{split}-{SIDE_PX}.svs", mosaic.write)
+        segment = [*WSISEG, "segment", slide, "--model", "colon", "--out"]
+        commands = {"full": [*segment, work / "full"], "fast": [*segment, work / "fast", "--fast"]}
+        timed = medians(work, commands, int(repeats))
+        for run, (seconds, _) in timed.items():
+            figures = scores(wsiseg.open_result(work / run), mosaic, lesions)
+            speed = f"{seconds:.1f} s, {timed['full'][0] / seconds:.2f}x"
+            print(f"{name}, {run}:", ", ".join([speed, *figures]), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Times a whole command, and follows the memory of all its processes together."""
 
+import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from threading import Event
 
+import numpy as np
 import psutil
 
 GIB = 2**30
@@ -31,6 +33,21 @@ def run_timed(command):
             said.seek(0)
             raise SystemExit(f"{command} failed: {said.read().decode()[-2000:]}")
     return seconds, watcher.result() / GIB
+
+
+def medians(work, commands, repeats):
+    """In turn, so that a slow spell of the machine falls on all alike.
+
+    Each command writes to the folder in `work` that has its name.
+    """
+    runs = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            shutil.rmtree(work / name, ignore_errors=True)
+            runs[name].append(run_timed(command))
+    for name, each in runs.items():
+        print(f"  {name}:", *(f"{seconds:.1f} s" for seconds, _ in each))
+    return {name: np.median(each, axis=0) for name, each in runs.items()}
 
 
 def _peak_bytes(process, ended):

@@ -153,7 +153,10 @@ class Grid:
         )
         left, top = int(columns[0]), int(rows[0])
         stored = read(Region.between(left, top, int(columns[-1]) + 1, int(rows[-1]) + 1))
-        return np.asarray(stored.take(columns - left, axis=-1).take(rows - top, axis=-2))
+        # No index is out of range, and numpy is quickest when it need not raise for one.
+        return np.asarray(
+            stored.take(columns - left, axis=-1, mode="wrap").take(rows - top, axis=-2)
+        )
 
 
 def paste(target: Array, target_region: Region, source: Array, source_region: Region) -> None:

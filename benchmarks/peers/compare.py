@@ -3,7 +3,6 @@
 python -m benchmarks.peers.compare WORK_FOLDER PEERS_PYTHON [REPEATS]
 """
 
-import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -14,7 +13,7 @@ import zarr
 
 import wsiseg
 from benchmarks import inputs
-from benchmarks.timing import WSISEG, run_timed
+from benchmarks.timing import WSISEG, medians
 from wsiseg.evaluation.metrics import dice
 
 PEERS = ("tiatoolbox", "monai")
@@ -36,16 +35,6 @@ def peer_commands(work, python, slide, network, layouts):
             name = f"{peer}, {layout}, batch {best[0]}, workers {best[1]}"
             commands[name] = [python, RUN_PEER, peer, slide, network, work / name, layout, *best]
     return commands
-
-
-def medians(work, commands, repeats):
-    """In turn, so that a slow spell of the machine falls on all alike."""
-    runs = {name: [] for name in commands}
-    for _ in range(repeats):
-        for name, command in commands.items():
-            shutil.rmtree(work / name, ignore_errors=True)
-            runs[name].append(run_timed(command))
-    return {name: np.median(each, axis=0) for name, each in runs.items()}
 
 
 def check_same_work(result, layer, peer_folder):
