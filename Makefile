@@ -24,6 +24,7 @@ bench: .venv/installed .venv-peers/installed
 	.venv/bin/python -m benchmarks.whole_slide $(WORK)
 	.venv/bin/python -m benchmarks.fast $(WORK)
 	.venv/bin/python -m benchmarks.scaling $(WORK)
+	.venv/bin/python -m benchmarks.commands $(WORK)
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers

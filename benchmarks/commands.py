@@ -8,17 +8,21 @@ A command is a whole process. A call is timed in this process, whose imports are
 import shutil
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.request import urlopen
 
 import numpy as np
 import tifffile
+import yaml
 
 import wsiseg
 from benchmarks import inputs, mosaics
 from benchmarks.timing import run_wsiseg, seconds_each
+from wsiseg.records import read_yaml
 
 SMALL_PX = 2400
+TRAINING_STEPS = 20
 
 
 def jpeg_2000(mosaic, path):
@@ -97,7 +101,23 @@ def viewer_tiles(out):
             print(f"viewer, {kind}: {1000 * np.median(seconds):.1f} ms a tile")
 
 
-def main(work, large_px=16_000):
+def training_step(work):
+    """Of `colon`'s first member, from the progress that `train` reports."""
+    config, stamps = read_yaml(Path(__file__).parents[1] / "configs" / "colon.yaml"), []
+    config["data"]["folder"], config["pretrained"] = str(mosaics.DATA / "glas"), False
+    (work / "train.yaml").write_text(yaml.safe_dump(config))
+
+    def note(phase, share):
+        stamps.append(time.perf_counter())
+        if len(stamps) > TRAINING_STEPS:
+            raise InterruptedError
+
+    with suppress(InterruptedError):
+        wsiseg.train(work / "train.yaml", work / "trained", note)
+    print(f"a training step: {np.median(np.diff(stamps)):.2f} s")
+
+
+def main(work, large_px=12_000):
     work = Path(work, "commands")
     made, out, scratch = slides(work, int(large_px)), work / "out", work / "scratch"
     print("| work | command, s | call, s | GiB |\n|---|---|---|---|")
@@ -131,6 +151,7 @@ def main(work, large_px=16_000):
         lambda: wsiseg.evaluate("glas", glas, out, model="colon"),
         out,
     )
+    training_step(work)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 
 import wsiseg
 from benchmarks import inputs
-from benchmarks.timing import WSISEG, run_timed, run_wsiseg
+from benchmarks.timing import WSISEG, medians, run_timed, run_wsiseg
 
 
 def fresh(work):
@@ -22,7 +22,7 @@ def fresh(work):
 
 def start(work):
     slide, times = inputs.resection(work, 2000)[0], []
-    for _ in range(5):
+    for _ in range(9):
         segment = ["segment", slide, "--model", "colon", "--out", fresh(work)]
         commands = [sys.executable, "-c", "import numpy"], [*WSISEG, "--help"], [*WSISEG, *segment]
         times.append([run_timed(command)[0] for command in commands])
@@ -48,10 +48,11 @@ def _blocks(out):
 
 def workers(work):
     segment = [*WSISEG, "segment", inputs.resection(work, 50_000)[0], "--model", "colon"]
-    one, two = (
-        run_timed(["taskset", "-c", cores, *segment, "--workers", count, "--out", fresh(work)])[0]
-        for count, cores in [(1, "0"), (2, "0,1")]
-    )
+    commands = {
+        name: ["taskset", "-c", cores, *segment, "--workers", count, "--out", Path(work, name)]
+        for name, count, cores in [("one-worker", 1, "0"), ("two-workers", 2, "0,1")]
+    }
+    (one, _), (two, _) = medians(Path(work), commands, 3).values()
     print(f"colon on 50,000² px: 1 worker {one:.1f} s, 2 workers {two:.1f} s, {one / two:.2f}x")
 
 

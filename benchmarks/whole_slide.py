@@ -1,6 +1,6 @@
 """A large slide through `colon`, against the bare runtime running each of its windows once.
 
-python -m benchmarks.whole_slide WORK_FOLDER [SIDE_PX]
+python -m benchmarks.whole_slide WORK_FOLDER [int8|fp32] [REPEATS]
 """
 
 import shutil
@@ -8,11 +8,16 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 import wsiseg
 from benchmarks import inputs
 from benchmarks.timing import run_wsiseg
 from benchmarks.window import bare_seconds
 from wsiseg.methods.windows import Windows
+
+SIDE_PX = 50_000
+BARE_WINDOWS = 50
 
 
 def count_windows(mosaic, card, grid):
@@ -22,29 +27,33 @@ def count_windows(mosaic, card, grid):
     return len({window for place in places for window in windows.over(place, grid)})
 
 
-def main(work, side_px=50_000):
-    (slide, mosaic), out = inputs.resection(work, int(side_px)), Path(work, "big")
+def one_round(slide, mosaic, out, precision):
+    """The bare runtime is timed before and after, since the machine's speed drifts."""
     shutil.rmtree(out, ignore_errors=True)
     model = wsiseg.load_model("colon")
-    before = bare_seconds(model, count=25)
-    seconds, gib = run_wsiseg("segment", slide, "--model", "colon", "--out", out)
-    per_window = (before + bare_seconds(model, count=25)) / 2
+    before = bare_seconds(model, precision, BARE_WINDOWS)
+    seconds, gib = run_wsiseg(
+        "segment", slide, "--model", "colon", "--precision", precision, "--out", out
+    )
+    per_window = (before + bare_seconds(model, precision, BARE_WINDOWS)) / 2
     result = wsiseg.open_result(out)
     windows = count_windows(mosaic, model.card, result.frame.grid(model.card.mpp))
     started = time.perf_counter()
     wsiseg.report(out)
-    report = time.perf_counter() - started
+    report, bare = time.perf_counter() - started, windows * per_window
     print(
-        f"{result.summary.tissue_mm2:.0f} mm² of tissue, {windows} windows, {result.summary.status}"
+        f"  {result.summary.status}, {windows} windows; workers' seconds: {result.summary.seconds}"
     )
-    print(f"wsiseg segment: {seconds:.1f} s, {gib:.2f} GiB")
-    print(
-        f"bare runtime:   {windows * per_window:.1f} s; ratio {seconds / windows / per_window:.2f}"
-    )
-    print(f"workers' seconds: {result.summary.seconds}")
-    print(
-        f"figures and report: {report:.1f} s, {report / (seconds - report):.1%} on top of the rest"
-    )
+    return seconds, gib, report, bare, seconds / bare, bare / (seconds - report)
+
+
+def main(work, precision="int8", repeats=3):
+    slide, mosaic = inputs.resection(work, SIDE_PX)
+    rounds = [one_round(slide, mosaic, Path(work, "big"), precision) for _ in range(int(repeats))]
+    seconds, gib, report, bare, ratio, throughput = np.median(rounds, axis=0)
+    print(f"wsiseg segment, {precision}: {seconds:.1f} s, {gib:.2f} GiB; report {report:.1f} s")
+    print(f"bare runtime: {bare:.1f} s; the whole run takes {ratio:.2f}x")
+    print(f"without the report, {throughput:.0%} of the bare runtime's throughput")
 
 
 if __name__ == "__main__":

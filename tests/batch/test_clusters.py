@@ -167,7 +167,7 @@ def test_the_local_cluster_accepts_no_stranger(tmp_path, start, slide, pixel):
         tmp_path / "a.yaml",
     )
     wait_until(lambda: journalled_blocks(tmp_path / "out"))
-    family = [psutil.Process(client.pid), *psutil.Process(client.pid).children()]
+    family = [psutil.Process(client.pid), *psutil.Process(client.pid).children(recursive=True)]
     assert assert_only_answers_its_own(family) == 2
 
 

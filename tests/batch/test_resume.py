@@ -33,7 +33,7 @@ WORKERS = 2
 # Notes each block as its task begins.
 WITNESS = """
     import sys
-    if "wsiseg.batch.worker" in sys.orig_argv:
+    if "wsiseg.batch.nursery" in sys.orig_argv:
         from wsiseg.engine import blocks
         sound = blocks.run_block
         def run_block(job, plan, tissue, core, tiles):
@@ -76,7 +76,7 @@ def test_sigkill_at_random_moments_loses_only_the_blocks_in_flight(tmp_path, lar
             target = before + rng.randint(1, 18)
             wait_until(lambda target=target: journalled_blocks(out) >= target)
         time.sleep(rng.uniform(0, 0.02 if kill % 5 else 2))
-        family = [process, *process.children()]
+        family = [process, *process.children(recursive=True)]
         for each in family if kill % 2 else [process]:
             each.kill()
         assert process.wait() == -signal.SIGKILL
@@ -94,6 +94,19 @@ def is_running(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_the_run_outlives_the_parent_of_its_workers_and_leaves_no_process(tmp_path, large):
+    command, whole = large
+    process = psutil.Popen([*WSISEG, *map(str, command), tmp_path])
+    wait_until(lambda: journalled_blocks(tmp_path) > 20)
+    [parent], family = process.children(), process.children(recursive=True)
+    parent.kill()
+    wait_until(lambda: len(process.children(recursive=True)) > WORKERS)
+    family += process.children(recursive=True)
+    assert process.wait() == 0
+    assert not any(map(is_running, family))
+    assert_same_arrays(whole, tmp_path)
 
 
 def test_ctrl_c_stops_cleanly_and_another_block_size_resumes(tmp_path, large, pixel):

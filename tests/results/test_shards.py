@@ -32,6 +32,8 @@ def test_zarr_reads_what_is_written(tmp_path_factory, channels, kind, height, wi
     np.testing.assert_array_equal(zarr.open_array(shards.folder, mode="r")[...], data)
     if (part & shards.canvas).area:
         np.testing.assert_array_equal(shards.read(part), data[..., *part.slices])
+        chunks = (part & shards.canvas).coarser(8).scaled(8)
+        assert shards.holds_anything(part & shards.canvas) == data[..., *chunks.slices].any()
 
 
 @pytest.mark.parametrize("kept", [0, 5, -1])
