@@ -110,6 +110,7 @@ def test_a_decoder_that_crashes_or_hangs_costs_only_its_slide(tmp_path, slide, p
         "crash.svs": True, "first.svs": False, "hang.svs": True, "last.svs": False,
     }  # fmt: skip
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "ended with status -9" in (tmp_path / "out" / "wsiseg.log").read_text()
     assert_same_arrays(segmented, tmp_path / "out" / "first.svs")
     assert_same_arrays(segmented, tmp_path / "out" / "last.svs")
 

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import tifffile
@@ -9,11 +11,13 @@ from tests.support import (
     assert_same_arrays,
     convolution_model,
     network,
+    pixel_model,
     segment_here,
 )
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.methods.network import most_probable
 from wsiseg.models.cpu import CpuRuntime
+from wsiseg.slides.tiff_pages import Pieces
 
 
 @settings(max_examples=12)
@@ -75,6 +79,21 @@ def test_windows_passed_between_blocks_change_nothing(tmp_path, monkeypatch, sli
     segment_here(slide, tmp_path / "blocks", network("demo"), block_px=128)
     assert_same_arrays(tmp_path / "whole", tmp_path / "blocks")
     assert len(runs) == len(set(runs))
+
+
+def test_a_block_decodes_each_strip_of_a_wide_slide_once(tmp_path, monkeypatch):
+    rgb = np.full((512, 20_000, 3), 242, np.uint8)
+    for left in (50, 700, 1400):
+        rgb[:, left : left + 200] = 220, 120, 190
+    tifffile.imwrite(tmp_path / "a.tif", rgb, rowsperstrip=8, compression="zlib")
+    model = pixel_model(tmp_path / "m", window=384, stride=192)
+    segment_here(tmp_path / "a.tif", tmp_path / "out", stated_mpp=2.0)
+    strips, decode = [], Pieces.decode
+    monkeypatch.setattr(
+        Pieces, "decode", lambda *given, **more: strips.append(given[2]) or decode(*given, **more)
+    )
+    segment_here(tmp_path / "a.tif", tmp_path / "out", network(model), stated_mpp=2.0)
+    assert max(Counter(strips).values()) == 2, "once for the survey, and once for the block"
 
 
 def test_glass_carries_no_label_and_a_lumen_does(tmp_path):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,7 +34,8 @@ def test_tiles_equal_the_whole_to_the_last_bit(image, tile_px):
             np.testing.assert_array_equal(values, whole[name][..., *tile.slices])
 
 
-def test_huge_logits_stay_probabilities():
-    logits = np.float32([0, 1e4, -1e4]).reshape(3, 1, 1)
+@pytest.mark.parametrize("values", [(0, 1e4, -1e4), (-500, 300, 200)])
+def test_huge_logits_keep_their_order(values):
+    logits = np.float32(values).reshape(3, 1, 1)
     answer = whole_answer(logits, 3, Region(0, 0, 1, 1))
     np.testing.assert_allclose(answer["probabilities"].ravel(), [0, 1, 0], atol=1e-30)

@@ -37,6 +37,10 @@ class LocalWorkers:
         self._instruct()
 
     def replace_the_dead(self) -> None:
+        assert self._process.stdout
+        os.set_blocking(self._process.stdout.fileno(), False)
+        for line in (self._process.stdout.read() or b"").splitlines():
+            log.info("%s", line.decode(errors="replace"))
         if (status := self._process.poll()) is not None:
             log.info("the workers' parent ended with status %d; starting another", status)
             self.close()
@@ -67,6 +71,7 @@ def _start(modules: Sequence[str]) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "wsiseg.batch.nursery", *modules],
         stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
         bufsize=0,
         env=ALLOCATOR | dict(os.environ) | ONE_THREAD | own,
         # Ctrl-C is for the run to handle, not each worker.

@@ -1,7 +1,8 @@
 """The parent of the local workers. It does their imports once, forks them, and replaces the dead.
 
 It reads their scheduler's address and keys from standard input, so those are never on a command
-line. They end when that input closes, so none can outlive its run.
+line. They end when that input closes, so none can outlive its run. What it prints goes to the run's
+log.
 """
 
 import gc
@@ -39,7 +40,10 @@ def _keep_alive(orders: list[dict[str, Any]]) -> None:
         # The lifeline has nothing more to read until it closes.
         while lifeline not in wait([lifeline, *(worker.sentinel for worker in workers)]):
             time.sleep(PAUSE_S)
-            workers = [each if each.is_alive() else start(n) for n, each in enumerate(workers)]
+            for index, worker in enumerate(workers):
+                if not worker.is_alive():
+                    print(f"worker {worker.pid} ended with status {worker.exitcode}", flush=True)
+                    workers[index] = start(index)
     finally:
         for worker in (alive := multiprocessing.active_children()):
             worker.kill()

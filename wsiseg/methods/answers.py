@@ -25,6 +25,7 @@ PASSING_S_PER_MB = 0.003
 class Pass:
     """The network on the grid of its windows. One of its pixels spans `step` of the block's."""
 
+    name: str
     runtime: Runtime
     card: Card
     familiarity: Familiarity | None
@@ -78,7 +79,8 @@ class Pass:
             views = [normalise_stains(view, block.learned) for view in views]
         batch = np.stack(views)
         outputs = run_with_flips(self.runtime, batch) if self.tta else self.runtime.run(batch)
-        _require_sound(outputs)
+        if not _is_sound(outputs):
+            raise SlideError(f"{self.name} gave values that are not probabilities")
         features = outputs.pop("features", None)
         if self.familiarity and features is not None:
             cell_px = FEATURE_CELL_PX * self.step
@@ -87,12 +89,10 @@ class Pass:
         return outputs
 
 
-def _require_sound(outputs: Outputs) -> None:
+def _is_sound(outputs: Outputs) -> bool:
     if "logits" in outputs:
-        if not np.isfinite(outputs["logits"]).all():
-            raise SlideError("the model gave values that are not numbers")
-    elif not -0.01 <= outputs["probabilities"].min() <= outputs["probabilities"].max() <= 1.01:
-        raise SlideError("the model gave values that are not probabilities")
+        return bool(np.isfinite(outputs["logits"]).all())
+    return bool(-0.01 <= outputs["probabilities"].min() <= outputs["probabilities"].max() <= 1.01)
 
 
 class _Strips:

@@ -27,6 +27,8 @@ def enlarged(
     """
     # Softmax needs only each class's lead over the background.
     leads = np.concatenate([logits[1:classes] - logits[0], logits[classes:]])
+    # Clipping alone would tie two classes that are both far ahead.
+    leads[: classes - 1] -= (leads[: classes - 1].max(axis=0) - LARGEST_LOGIT).clip(0)
     leads = np.rint(leads.clip(-LARGEST_LOGIT, LARGEST_LOGIT) * LOGIT_STEPS) / LOGIT_STEPS
     for tile in tiles:
         near = tile.coarser(MEMBER_STRIDE_PX).grown(1) & cells

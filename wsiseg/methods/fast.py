@@ -4,6 +4,7 @@ Every other window gets the scout's answer, enlarged, and all are blended alike.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import cv2
 import numpy as np
@@ -33,40 +34,35 @@ def gated_answers(
     around = surroundings(full.card, area, block.grid)
     answers = scout.answers(block, scout.needed(block, around))
     rough = blend_whole(answers, windows_of(scout.card), around, scout.grid(block))
-    stand_ins = {
-        window: _stand_in(rough, around, window, full) for window in full.needed(block, area)
+    # Made anew when wanted, since all of an imported model's would take much memory.
+    stand_in, needed = partial(_stand_in, rough, around, full), full.needed(block, area)
+    is_suspect = {
+        window: _is_unfamiliar(block, window, rough, around)
+        or _may_be_tumour(block, window, stand_in(window), full)
+        for window in needed
     }
-    suspects = [
-        window
-        for window, answer in stand_ins.items()
-        if _may_be_tumour(block, window, answer, full)
-        or _is_unfamiliar(block, window, rough, around)
-    ]
-    exact = full.answers(block, suspects)
-    for window, answer in stand_ins.items():
-        yield next(exact) if window in suspects else (window, answer)
+    exact = full.answers(block, [window for window in needed if is_suspect[window]])
+    for window in needed:
+        yield next(exact) if is_suspect[window] else (window, stand_in(window))
 
 
-def _stand_in(rough: Outputs, around: Region, window: Region, full: Pass) -> Outputs:
-    """The scout's answer, in the form of the full pass's. It disputes and doubts nothing."""
+def _stand_in(rough: Outputs, around: Region, full: Pass, window: Region) -> Outputs:
+    """The scout's answer, in the form of the full pass's. What it lacks has no say in a blend."""
     design = full.card.architecture
     name, step = ("logits", MEMBER_STRIDE_PX) if design else ("probabilities", 1)
     wanted, held = window.coarser(step), around.coarser(step)
     source = wanted.coarser(SCOUT_STEP)
     inside = source & held
-    beyond_the_slide = [
-        (0, 0),
-        (0, source.bottom - inside.bottom),
-        (0, source.right - inside.right),
-    ]
-    planes = np.pad(rough[name][:, *inside.within(held)], beyond_the_slide, "edge")
+    below, beside = source.bottom - inside.bottom, source.right - inside.right
+    planes = np.pad(rough[name][:, *inside.within(held)], [(0, 0), (0, below), (0, beside)], "edge")
     larger = np.stack([cv2.resize(plane, None, fx=SCOUT_STEP, fy=SCOUT_STEP) for plane in planes])
     answer = {name: larger[:, *wanted.within(source.scaled(SCOUT_STEP))]}
     if design:
         channels = len(design.members) * len(full.card.classes)
         answer["members"] = np.zeros((channels, *wanted.shape), np.float32)
     if full.familiarity:
-        answer["distance"] = np.zeros((1, *window.coarser(FEATURE_CELL_PX).shape), np.float32)
+        # Exactly on the cut, so that it moves no neighbour's distance across.
+        answer["distance"] = np.ones((1, *window.coarser(FEATURE_CELL_PX).shape), np.float32)
     return answer
 
 

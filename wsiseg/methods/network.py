@@ -225,7 +225,7 @@ def _load(method: NetworkMethod, step: int, margin_px: int) -> Pass:
         runtime = CpuRuntime(model.graph(method.precision), model.card)
     file, precision = model.familiarity_file, "int8" if method.precision == "int8" else "fp32"
     familiarity = Familiarity.load(file, precision) if file else None
-    return Pass(runtime, model.card, familiarity, method.tta, step, margin_px)
+    return Pass(model.name, runtime, model.card, familiarity, method.tta, step, margin_px)
 
 
 def _empty(layer: Layer, core: Region) -> Array:

@@ -26,6 +26,8 @@ PIECE_PX = 4_000_000
 PIECE_SIDE_PX = 16_384
 # However large its tiles are, a long read that touches so many does not decode them again.
 FEWEST_REMEMBERED = 6
+# Reads that lie side by side need the very same strips.
+REMEMBERED_STRIP_BYTES = 192 << 20
 # From a level and a tile's place on it to its pixels.
 Tiles = Callable[[int, Region], Array | None]
 
@@ -149,6 +151,8 @@ class Slide:
     def remembering_tiles(self, level: int, most_bytes: int) -> Tiles:
         """For `read_around_damage`, so that reads which overlap decode each tile once."""
         stored = self._levels[level]
+        if stored.tile_width >= stored.width:
+            most_bytes = max(most_bytes, REMEMBERED_STRIP_BYTES)
         count = most_bytes // (3 * stored.tile_width * stored.tile_height)
         return lru_cache(max(count, FEWEST_REMEMBERED))(self._tile)
 
