@@ -17,6 +17,7 @@ from wsiseg.slides.frame import ORIENTATIONS, Frame
 from wsiseg.slides.resampling import Axis, Resampling
 from wsiseg.slides.source import Level, Source, whole_factor
 from wsiseg.slides.tiff import TiffSource
+from wsiseg.threads import in_threads
 
 WHITE = 255
 # A level this much coarser than what was asked for still counts as fine enough.
@@ -26,6 +27,7 @@ PIECE_PX = 4_000_000
 PIECE_SIDE_PX = 16_384
 # However large its tiles are, a long read that touches so many does not decode them again.
 FEWEST_REMEMBERED = 6
+FEWEST_FOR_THREADS = 16
 # Reads that lie side by side need the very same strips.
 REMEMBERED_STRIP_BYTES = 192 << 20
 # From a level and a tile's place on it to its pixels.
@@ -141,7 +143,9 @@ class Slide:
             rgb = _blank(region, is_grey)
             for piece in pieces:
                 rgb[piece.within(region)] = self._read_piece(Resampling(piece, x, y), read)
-        return rgb, {self._box_um(read.level, tile): why for tile, why in read.unreadable.items()}
+        return rgb, {
+            self._box_um(read.level, tile): why for tile, why in sorted(read.unreadable.items())
+        }
 
     def _read_piece(self, resampling: Resampling, read: _Read) -> Array:
         pixels = resampling.apply(self._read_upright(resampling.stored, read))
@@ -240,8 +244,13 @@ class Slide:
         level = self._levels[read.level]
         pixels = _blank(region, read.is_grey)
         earlier, read.tiles = read.tiles, {}
-        for tile in region.tiles(level.tile_width, level.tile_height):
-            rgb = earlier[tile] if tile in earlier else self._decode(level, tile, read)
+        tiles = list(region.tiles(level.tile_width, level.tile_height))
+
+        def decoded(tile: Region) -> Array | None:
+            return earlier[tile] if tile in earlier else self._decode(level, tile, read)
+
+        each = in_threads if len(tiles) >= FEWEST_FOR_THREADS else map
+        for tile, rgb in zip(tiles, each(decoded, tiles), strict=True):
             read.tiles[tile] = rgb
             if rgb is not None:
                 paste(pixels, region, rgb, tile & read.needed)
