@@ -51,8 +51,10 @@ def test_paip_from_train_to_evaluate(tmp_path):
 def test_crag_from_train_to_evaluate(tmp_path):
     layouts.write_crag(tmp_path / "data")
     path = from_shipped("crag", tmp_path)
-    path.write_text(path.read_text() + "scout_steps: 60\n")
-    model = wsiseg.train(path, tmp_path / "crag")
+    settings = path.read_text()
+    for steps in (2, 60):  # The second run keeps the members, and trains another scout.
+        path.write_text(f"{settings}scout_steps: {steps}")
+        model = wsiseg.train(path, tmp_path / "crag")
     assert (model.scout.card.mpp, model.scout.card.held_out) == (8, model.card.held_out)
     scores = wsiseg.evaluate(
         "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1, fast=True

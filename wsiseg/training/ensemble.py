@@ -21,7 +21,7 @@ from wsiseg.methods.base import require_fine_enough
 from wsiseg.methods.instances import CONTACT_PX
 from wsiseg.methods.network import COARSEST_SLIDE
 from wsiseg.models.card import SCOUT_STEP, Card
-from wsiseg.models.folder import CARD_FILE, SCOUT_FOLDER, Model, bundled_names, load_model
+from wsiseg.models.folder import SCOUT_FOLDER, Model, bundled_names, load_model
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
 from wsiseg.records import read_yaml
 from wsiseg.results.files import sole_writer
@@ -62,21 +62,30 @@ def train_ensemble(
         data = training_data(settings, split, card)
         (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
         with sole_writer(out):
-            _train(settings, card, data, split, start, out, on_progress)
-            # One left by an earlier run must not stand in for the scout of these settings.
-            (out / SCOUT_FOLDER / CARD_FILE).unlink(missing_ok=True)
+            _train(settings, card, data, split, start, out, out / CHECKPOINTS, on_progress)
             if settings.scout_steps:
-                log.info("the scout, for --fast")
-                settings, start = settings.for_scout(), start.scout if start else None
-                card = _first_card(settings, dataset, split, start, path)
-                data = training_data(settings, split, card)
-                data = replace(data, contact_px=-(-CONTACT_PX // SCOUT_STEP))
-
-                def progress(phase: str, share: float) -> None:
-                    on_progress("scout", share)
-
-                _train(settings, card, data, split, start, out / SCOUT_FOLDER, progress)
+                _train_scout(settings, dataset, split, start, path, out / SCOUT_FOLDER, on_progress)
     return load_model(out)
+
+
+def _train_scout(
+    settings: TrainingConfig,
+    dataset: Dataset,
+    split: Split,
+    start: Model | None,
+    path: Path,
+    out: Path,
+    on_progress: OnProgress,
+) -> None:
+    log.info("the scout, for --fast")
+    settings, start = settings.for_scout(), start.scout if start else None
+    card = _first_card(settings, dataset, split, start, path)
+    data = replace(training_data(settings, split, card), contact_px=-(-CONTACT_PX // SCOUT_STEP))
+    # Other steps start it afresh, and leave the members alone.
+    saved = out / CHECKPOINTS / f"{settings.steps}-steps"
+    _train(
+        settings, card, data, split, start, out, saved, lambda _, share: on_progress("scout", share)
+    )
 
 
 def _train(
@@ -86,11 +95,12 @@ def _train(
     split: Split,
     start: Model | None,
     out: Path,
+    checkpoints: Path,
     on_progress: OnProgress,
 ) -> None:
-    (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
+    checkpoints.mkdir(parents=True, exist_ok=True)
     with _without_denormals():
-        members = _fit_members(settings, card, data, start, out, on_progress)
+        members = _fit_members(settings, card, data, start, out, checkpoints, on_progress)
     has_branch = bool(card.tumour_classes and settings.loss_weights.tumour_branch)
     ensemble = Ensemble(members, has_branch and _tumour_branch_helps(members, data))
     write_model(ensemble, card, settings, split, data, out)
@@ -204,6 +214,7 @@ def _fit_members(
     data: TrainingData,
     start: Model | None,
     out: Path,
+    checkpoints: Path,
     on_progress: OnProgress,
 ) -> list[HybridNetwork]:
     members: list[HybridNetwork] = []
@@ -216,7 +227,7 @@ def _fit_members(
 
     for index, attention in enumerate(kinds):
         name = f"{index + 1}-{attention}"
-        checkpoint = out / CHECKPOINTS / f"{name}.pt"
+        checkpoint = checkpoints / f"{name}.pt"
         log.info("member %d of %d: %s", index + 1, len(kinds), attention)
         members.append(new_member(settings, index, card, start, resumed=checkpoint.exists()))
         history = fit_member(
