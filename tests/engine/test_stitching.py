@@ -69,7 +69,6 @@ def test_any_block_size_and_number_of_workers_give_the_same_layers(tmp_path):
 
 def test_windows_passed_between_blocks_change_nothing(tmp_path, monkeypatch, slide):
     segment_here(slide, tmp_path / "whole", network("demo"))
-    monkeypatch.setattr("wsiseg.methods.answers.PASSING_S_PER_MB", 0)
     runs, run = [], CpuRuntime.run
     monkeypatch.setattr(
         CpuRuntime,

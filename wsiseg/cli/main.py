@@ -33,6 +33,7 @@ app.add_typer(model.app, name="model")
 def main() -> None:
     # A job queue or a shutdown asks with SIGTERM, and gets the same clean stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(20_000)  # Imports make many objects and no garbage.
     try:
         app()
     except (WsisegError, OSError) as error:

@@ -1,6 +1,5 @@
 """A network's answers for the windows of a block, each read and run only if nobody else has."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,9 +15,6 @@ from wsiseg.models.familiarity import Familiarity, tissue_per_cell
 from wsiseg.models.runtime import Runtime, run_with_flips
 from wsiseg.slides.slide import WHITE
 from wsiseg.stains import normalise_stains
-
-# An answer that took less is computed again sooner than it is passed to a neighbour.
-PASSING_S_PER_MB = 0.003
 
 
 @dataclass(frozen=True)
@@ -57,15 +53,11 @@ class Pass:
         for start in range(0, len(windows), size):
             batch = windows[start : start + size]
             own = [window for window in batch if not block.margins.holds(self.part(window))]
-            views, started = [strips.view(each) for each in own], time.perf_counter()
-            outputs = self._run(block, own, views) if own else {}
-            size_mb = sum(each.nbytes for each in outputs.values()) / 1e6
-            is_dear = time.perf_counter() - started > size_mb * PASSING_S_PER_MB
+            outputs = self._run(block, own, [strips.view(each) for each in own]) if own else {}
             for window in batch:
                 if window in own:
                     answer = {name: each[own.index(window)] for name, each in outputs.items()}
-                    if is_dear:
-                        block.margins.leave(self.part(window), answer)
+                    block.margins.leave(self.part(window), answer, self.margin_px)
                     yield window, answer
                 else:
                     yield window, block.margins.take(self.part(window))

@@ -64,8 +64,11 @@ class Margins:
     def take(self, part: Region) -> Outputs:
         raise KeyError(part)
 
-    def leave(self, part: Region, outputs: Outputs) -> None:
-        pass
+    def leave(self, part: Region, outputs: Outputs, margin_px: int | None = None) -> None:
+        """With a margin, the arrays span `part` less that, at any step, and end in (y, x).
+
+        A neighbour is then sure only of the values within that margin of its core.
+        """
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ WIDEST_PEN_UM = 1_500
 # Grey levels below the glass: the least that can be tissue, and what always is.
 EDGE_CONTRAST = (5, 40)
 NEARBY_PX = 8
+SIGHT_PX = NEARBY_PX + 2
 ROWS_AT_ONCE = 64
 
 
@@ -117,8 +118,8 @@ def _lumens(tissue: Array, mpp: float) -> Array:
     return lumens
 
 
-def refine_edge(rgb: Array, mpp: float, glass: Colour, certain: Array, possible: Array) -> Array:
-    """Tissue at higher power: all that is `certain`, and what is visible of the `possible`."""
+def visible(rgb: Array, glass: Colour) -> Array:
+    """What stands out from the glass at higher power. It looks SIGHT_PX around each pixel."""
     red, green, blue = (
         level - np.minimum(plane, level) for level, plane in zip(glass, cv2.split(rgb), strict=True)
     )
@@ -126,7 +127,11 @@ def refine_edge(rgb: Array, mpp: float, glass: Colour, certain: Array, possible:
     # A pixel on the edge counts if it is about half covered, so blur and ringing add no area.
     nearby = cv2.dilate(cv2.blur(contrast, (3, 3)), np.ones((2 * NEARBY_PX + 1,) * 2, np.uint8))
     least = cv2.convertScaleAbs(nearby, alpha=0.45).clip(*EDGE_CONTRAST)
-    return _morph(certain | (possible & (contrast > least)), cv2.MORPH_CLOSE, _bridge_px(mpp) // 2)
+    return np.asarray(contrast > least)
+
+
+def bridged(tissue: Array, mpp: float) -> Array:
+    return _morph(tissue, cv2.MORPH_CLOSE, _bridge_px(mpp) // 2)
 
 
 def _bridge_px(mpp: float) -> int:
@@ -134,4 +139,4 @@ def _bridge_px(mpp: float) -> int:
 
 
 def refinement_margin_px(mpp: float) -> int:
-    return _bridge_px(mpp) + NEARBY_PX + 2
+    return _bridge_px(mpp) + SIGHT_PX

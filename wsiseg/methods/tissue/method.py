@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,19 @@ import numpy as np
 from wsiseg.geometry import Array, Colour, Grid, Region
 from wsiseg.layers import Layer
 from wsiseg.methods.base import Block, Outputs, Survey
-from wsiseg.methods.tissue.detection import find_tissue, refine_edge, refinement_margin_px
+from wsiseg.methods.tissue.detection import (
+    SIGHT_PX,
+    bridged,
+    find_tissue,
+    refinement_margin_px,
+    visible,
+)
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.masks import Mask, read_mask
 from wsiseg.slides.outlines import GEOJSON_SUFFIXES, Outlines, rasterise, read_outlines
 
 TISSUE_MPP = 2.0
+EDGE_TILE_PX = 256
 # Raise it when the same slide would get another mask, so that old layers are not taken for new.
 REVISION = 1
 
@@ -64,8 +72,7 @@ class Tissue:
         survey = block.survey
         tissue = self._given(survey.frame, block.grid, block.region)
         if tissue is None:
-            certain = block.grid.sample(block.region, survey.grid, survey.inside_tissue)
-            tissue = refine_edge(block.rgb, block.grid.mpp, survey.glass, certain, block.tissue)
+            tissue = _with_exact_edge(block)
         tissue &= block.tissue
         if isinstance(drawn := _read_regions(self, survey.frame), Outlines):
             tissue &= ~rasterise(drawn.excluded, block.grid, block.region)
@@ -79,6 +86,23 @@ class Tissue:
         if drawn is None or drawn.included.is_empty:
             return None
         return rasterise(drawn.included, grid, region)
+
+
+def _with_exact_edge(block: Block) -> Array:
+    """Only the rim that the survey left in doubt is read again."""
+    survey, region = block.survey, block.region
+    tissue = block.grid.sample(region, survey.grid, survey.inside_tissue)
+    doubtful = block.tissue & ~tissue
+    tiles = region.split(EDGE_TILE_PX)
+    for (_, is_doubtful), run in groupby(
+        tiles, lambda it: (it.y, doubtful[it.within(region)].any())
+    ):
+        if is_doubtful:
+            part = Region.around(run)
+            seen = part.grown(SIGHT_PX) & region
+            shows = visible(block.read(seen, block.grid.mpp), survey.glass)[part.within(seen)]
+            tissue[part.within(region)] |= shows & doubtful[part.within(region)]
+    return bridged(tissue, block.grid.mpp)
 
 
 @lru_cache(maxsize=2)
