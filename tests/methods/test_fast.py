@@ -34,7 +34,7 @@ def test_fast_finds_the_same_tumour_in_fewer_windows(tmp_path, mostly_normal, mo
         [method] = choose_methods(Settings(model=model, fast=fast))
         result = segment_here(mostly_normal, tmp_path / f"{fast}", method)
         labels.append(result.layer(method.name).compute() > 0)
-        assert not result.summary.unfamiliar_mm2
+        assert result.summary.unfamiliar_mm2 == (0 if model == "demo" else None)
     assert labels[0][1150, 1450] and labels[1][1150, 1450]
     assert dice(*labels) > 0.995
     # The imported model takes every drawn nucleus for tumour, and so suspects every window.

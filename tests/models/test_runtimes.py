@@ -47,7 +47,7 @@ def test_outputs_are_the_ensemble_its_members_and_features(runtime):
 
 def test_a_window_does_not_depend_on_its_batch(runtime):
     alone, together = (runtime.run(batch)["logits"][-1] for batch in (WINDOWS[1:], WINDOWS))
-    np.testing.assert_allclose(alone, together, atol=0.05)
+    np.testing.assert_allclose(alone, together, atol=0.01)
 
 
 def test_labels_agree_with_the_float_graph(runtime):
@@ -79,7 +79,7 @@ def test_with_flips_a_turned_window_gets_the_turned_answer(runtime):
         run_with_flips(runtime, each) for each in (WINDOWS, np.rot90(WINDOWS, 1, (1, 2)))
     )
     for name in ("logits", "members"):
-        np.testing.assert_allclose(np.rot90(plain[name], 1, (2, 3)), turned[name], atol=0.05)
+        np.testing.assert_allclose(np.rot90(plain[name], 1, (2, 3)), turned[name], atol=0.01)
 
 
 def test_the_bundled_models_are_small_and_default_to_int8():

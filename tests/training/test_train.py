@@ -56,12 +56,13 @@ def test_crag_from_train_to_evaluate(tmp_path):
         path.write_text(f"{settings}scout_steps: {steps}")
         model = wsiseg.train(path, tmp_path / "crag")
     assert (model.scout.card.mpp, model.scout.card.held_out) == (8, model.card.held_out)
-    scores = wsiseg.evaluate(
-        "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1, fast=True
-    )
-    assert (scores["images"], scores["split"]) == (2, "2 of the 40 official test images")
-    assert scores["object_dice"] > 0.6
-    assert "crag.objects" in wsiseg.open_result(tmp_path / "o/results/test_4.png").tables
+    for fast in (False, True):
+        scores = wsiseg.evaluate(
+            "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1, fast=fast
+        )
+        assert (scores["images"], scores["split"]) == (2, "2 of the 40 official test images")
+        assert scores["object_dice"] > 0.6
+        assert "crag.objects" in wsiseg.open_result(tmp_path / "o/results/test_4.png").tables
 
 
 def test_cwru_by_fine_tuning_to_evaluate(tmp_path):
