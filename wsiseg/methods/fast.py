@@ -9,12 +9,11 @@ from functools import partial
 import cv2
 import numpy as np
 
-from wsiseg.geometry import Array, Grid, Region
+from wsiseg.geometry import Array, Grid, Region, cell_sums
 from wsiseg.methods.answers import Pass, windows_of
 from wsiseg.methods.base import Block, Outputs
 from wsiseg.methods.windows import blend_whole
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, SCOUT_STEP, Card
-from wsiseg.models.familiarity import tissue_per_cell
 
 # A window is suspect if tumour is this likely on so much of its tissue, or if any is unfamiliar.
 LEAST_SUSPICION = 0.3
@@ -103,5 +102,5 @@ def _is_unfamiliar(block: Block, window: Region, rough: Outputs, around: Region)
     own = window & block.grid.region
     cells, held = own.coarser(FEATURE_CELL_PX), around.coarser(FEATURE_CELL_PX)
     is_far = (rough["distance"][0] > 1).repeat(SCOUT_STEP, 0).repeat(SCOUT_STEP, 1)
-    has_tissue = tissue_per_cell(block.tissue[own.within(block.region)], FEATURE_CELL_PX) > 0
+    has_tissue = cell_sums(block.tissue[own.within(block.region)], FEATURE_CELL_PX) > 0
     return bool((is_far[cells.within(held.scaled(SCOUT_STEP))] & has_tissue).any())

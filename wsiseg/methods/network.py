@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Array, Grid, Region, paste
+from wsiseg.geometry import Array, Grid, Region, cell_sums, paste
 from wsiseg.layers import Layer, class_colours
 from wsiseg.methods import fast, instances
 from wsiseg.methods.answers import Pass, windows_of
@@ -20,7 +20,7 @@ from wsiseg.methods.enlarging import TILE_PX, enlarged
 from wsiseg.methods.sampling import slide_stains
 from wsiseg.methods.windows import blend, blend_whole
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, SCOUT_STEP, Precision
-from wsiseg.models.familiarity import Familiarity, tissue_per_cell
+from wsiseg.models.familiarity import Familiarity
 from wsiseg.models.folder import Model
 from wsiseg.models.runtime import Runtime
 from wsiseg.slides.frame import Frame
@@ -192,11 +192,11 @@ class NetworkMethod:
 
         if self._members:
             disputed = self._disagreement(in_core("members", MEMBER_STRIDE_PX))
-            on_tissue = tissue_per_cell(tissue, MEMBER_STRIDE_PX) > 0
+            on_tissue = cell_sums(tissue, MEMBER_STRIDE_PX) > 0
             outputs[f"{self.name}.disagreement"] = disputed * on_tissue
         if "distance" in blended:
             is_far = in_core("distance", FEATURE_CELL_PX)[0] > 1
-            on_tissue = tissue_per_cell(tissue, FEATURE_CELL_PX) > 0
+            on_tissue = cell_sums(tissue, FEATURE_CELL_PX) > 0
             outputs[f"{self.name}.unfamiliar"] = (is_far & on_tissue).view(np.uint8)
         return outputs
 

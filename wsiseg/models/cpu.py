@@ -30,7 +30,6 @@ class CpuRuntime:
     batch_size = 1
 
     def __init__(self, graph: Path, card: Card) -> None:
-        self._outputs = HYBRID_OUTPUTS if card.architecture else ("probabilities",)
         self._threads = threading.local()
         try:
             self._graph = _fitted(ov.Core().read_model(graph), card)
@@ -40,7 +39,8 @@ class CpuRuntime:
                 f"{graph} is not an ONNX graph that takes "
                 f"(1, 3, {card.window_px}, {card.window_px}): {cause}"
             ) from error
-        self._shapes = [list(self._graph.output(n).shape) for n in range(len(self._outputs))]
+        names = HYBRID_OUTPUTS if card.architecture else ("probabilities",)
+        self._shapes = {name: list(self._graph.output(n).shape)[1:] for n, name in enumerate(names)}
 
     def run(self, windows: Array) -> dict[str, Array]:
         # Threads that shared one compiled graph would queue for its single core.
@@ -50,7 +50,7 @@ class CpuRuntime:
         request = self._threads.request
         outputs = {
             name: np.empty((len(windows), *shape), np.float32)
-            for name, (_, *shape) in zip(self._outputs, self._shapes, strict=False)
+            for name, shape in self._shapes.items()
         }
         for n, window in enumerate(np.ascontiguousarray(windows)):
             # The graph reads and writes these arrays in place.
@@ -65,10 +65,10 @@ def _fitted(graph: Any, card: Card) -> Any:
     size = card.window_px
     graph.reshape([1, 3, size, size])
     outputs = [result.input_value(0) for result in graph.get_results()]
-    answer = opset13.convert(outputs[0], ov.Type.f32).output(0)
     if card.architecture:
         _check_hybrid(graph, card)
     else:
+        answer = opset13.convert(outputs[0], ov.Type.f32).output(0)
         outputs = [_probabilities(answer, _checked_shape(answer.partial_shape, card), card)]
     pixels, taken = opset13.parameter([1, size, size, 3], ov.Type.u8), graph.input()
     # In whole rows, OpenVINO scales quickly and hands the channels to a convolution as they lie.

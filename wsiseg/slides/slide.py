@@ -27,6 +27,7 @@ PIECE_PX = 4_000_000
 PIECE_SIDE_PX = 16_384
 # However large its tiles are, a long read that touches so many does not decode them again.
 FEWEST_REMEMBERED = 6
+# Fewer tiles are decoded sooner than threads are started.
 FEWEST_FOR_THREADS = 16
 # Reads that lie side by side need the very same strips.
 REMEMBERED_STRIP_BYTES = 192 << 20

@@ -1,9 +1,9 @@
 """`train`: a config's `method` says what is trained. Without one it is the hybrid ensemble."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from wsiseg.batch.entry import OnProgress
 from wsiseg.errors import UsageError, needing_extra
 from wsiseg.records import read_yaml, suggestion
 
@@ -13,7 +13,7 @@ METHODS = ["glands", "nuclei"]
 def train(
     config: str | Path,
     out: str | Path,
-    on_progress: Callable[[str, float], None] = lambda phase, share: None,
+    on_progress: OnProgress = lambda phase, share: None,
 ) -> Any:
     """Returns the model, classifier or refiner that it wrote into `out`."""
     with needing_extra("train"):

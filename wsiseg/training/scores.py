@@ -9,6 +9,7 @@ from wsiseg.datasets.labelled import IGNORE, LabelledImage
 from wsiseg.evaluation import metrics
 from wsiseg.evaluation.intervals import pooled
 from wsiseg.geometry import Array, Region
+from wsiseg.methods.base import Outputs
 from wsiseg.methods.enlarging import whole_answer
 from wsiseg.methods.instances import is_boundary, separate
 from wsiseg.models.card import FEATURE_CELL_PX
@@ -16,16 +17,13 @@ from wsiseg.models.hybrid import Ensemble
 from wsiseg.slides.slide import WHITE
 from wsiseg.training.patches import objects_of
 
-# An image's `probabilities`, and its `boundary` where a network has one.
-Answer = dict[str, Array]
-
 
 def as_batch(images: Sequence[Array]) -> Array:
     return np.stack(images).transpose(0, 3, 1, 2).astype(np.float32) / np.float32(255)
 
 
 @torch.no_grad()
-def answer_of(ensemble: Ensemble, rgb: Array) -> Answer:
+def answer_of(ensemble: Ensemble, rgb: Array) -> Outputs:
     """The whole image at once, laid on white as the engine does."""
     height, width = rgb.shape[:2]
     padding = [(0, -height % FEATURE_CELL_PX), (0, -width % FEATURE_CELL_PX), (0, 0)]
@@ -35,7 +33,7 @@ def answer_of(ensemble: Ensemble, rgb: Array) -> Answer:
 
 
 def held_out_scores(
-    answers: Sequence[Answer], images: Sequence[LabelledImage], tumour_labels: Sequence[int]
+    answers: Sequence[Outputs], images: Sequence[LabelledImage], tumour_labels: Sequence[int]
 ) -> dict[str, float]:
     """Pooled Dice of all that is not background, and of tumour and objects where there are any."""
     tallies = []

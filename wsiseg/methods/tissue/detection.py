@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Colour
-from wsiseg.stains import density_table
+from wsiseg.stains import channel_extremes, optical_density
 from wsiseg.threads import in_threads
 
 # Differences in optical density between the channels.
@@ -48,9 +48,9 @@ def find_tissue(rgb: Array, mpp: float, glass: Colour) -> tuple[Array, Array]:
 
 def _by_colour(rgb: Array, glass: Colour) -> tuple[Array, Array, Array]:
     """Pixels that are clearly stained, that are at least faintly so, and that are ink or dirt."""
-    planes = zip(cv2.split(rgb), density_table(glass).astype(np.float32).T, strict=True)
-    red, green, blue = density = np.stack([cv2.LUT(plane, table) for plane, table in planes])
-    palest, densest = density.min(axis=0), density.max(axis=0)
+    density = optical_density(rgb, glass)
+    red, green, blue = cv2.split(density)
+    palest, densest = channel_extremes(density)
     colour = densest - palest
     # Black ink is rarely quite neutral, but unlike dark tissue it is not densest in green.
     grey = (colour < 0.17 * densest) | ((colour < 0.35 * densest) & (green < densest))
