@@ -25,11 +25,11 @@ class Region:
     height: int
 
     @classmethod
-    def between(cls, left: int, top: int, right: int, bottom: int) -> "Region":
+    def between(cls, left: int, top: int, right: int, bottom: int) -> Region:
         return cls(left, top, max(0, right - left), max(0, bottom - top))
 
     @classmethod
-    def around(cls, regions: Iterable["Region"]) -> "Region":
+    def around(cls, regions: Iterable[Region]) -> Region:
         lefts, tops, rights, bottoms = zip(
             *((r.x, r.y, r.right, r.bottom) for r in regions), strict=True
         )
@@ -55,32 +55,32 @@ class Region:
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.bottom), slice(self.x, self.right)
 
-    def within(self, outer: "Region") -> tuple[slice, slice]:
+    def within(self, outer: Region) -> tuple[slice, slice]:
         """Where this region lies in an array that holds `outer`."""
         return Region(self.x - outer.x, self.y - outer.y, self.width, self.height).slices
 
-    def __and__(self, other: "Region") -> "Region":
+    def __and__(self, other: Region) -> Region:
         left, top = max(self.x, other.x), max(self.y, other.y)
         right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
         return Region.between(left, top, right, bottom)
 
-    def grown(self, margin: int) -> "Region":
+    def grown(self, margin: int) -> Region:
         x, y = self.x - margin, self.y - margin
         return Region.between(x, y, self.right + margin, self.bottom + margin)
 
-    def scaled(self, factor: float) -> "Region":
+    def scaled(self, factor: float) -> Region:
         """The smallest region that covers this one on a grid `factor` times as fine."""
         left, top = math.floor(self.x * factor), math.floor(self.y * factor)
         right, bottom = math.ceil(self.right * factor), math.ceil(self.bottom * factor)
         return Region.between(left, top, right, bottom)
 
-    def coarser(self, step: int) -> "Region":
+    def coarser(self, step: int) -> Region:
         """The smallest region that covers this one on a grid of `step` times larger pixels."""
         return Region.between(
             self.x // step, self.y // step, -(-self.right // step), -(-self.bottom // step)
         )
 
-    def tiles(self, width: int, height: int | None = None) -> Iterator["Region"]:
+    def tiles(self, width: int, height: int | None = None) -> Iterator[Region]:
         """The whole tiles that this region touches, row by row, on a grid anchored at 0."""
         height = height or width
         if self.area:
@@ -88,7 +88,7 @@ class Region:
                 for x in range(self.x // width * width, self.right, width):
                     yield Region(x, y, width, height)
 
-    def split(self, width: int, height: int | None = None) -> Iterator["Region"]:
+    def split(self, width: int, height: int | None = None) -> Iterator[Region]:
         """This region, cut along the same grid."""
         return (tile & self for tile in self.tiles(width, height))
 
@@ -107,7 +107,7 @@ class Grid:
         width, height = (math.ceil(um / self.mpp - 1e-6) for um in (self.width_um, self.height_um))
         return Region(0, 0, max(1, width), max(1, height))
 
-    def at(self, mpp: float) -> "Grid":
+    def at(self, mpp: float) -> Grid:
         return Grid(self.width_um, self.height_um, mpp)
 
     def area_mm2(self, mask: Array, region: Region) -> float:
@@ -138,7 +138,7 @@ class Grid:
                 mask[shared.within(region)] = True
         return mask
 
-    def sample(self, region: Region, source: "Grid", read: Callable[[Region], Array]) -> Array:
+    def sample(self, region: Region, source: Grid, read: Callable[[Region], Array]) -> Array:
         """The nearest pixels of another grid, over `region` of this one. Arrays end in (y, x)."""
         if source.mpp == self.mpp and region & self.region == region:
             return read(region)

@@ -42,7 +42,7 @@ class Task:
     cores: int = 1
 
 
-Steps = Generator[list[Task], list[Any], None]
+Steps = Generator[list[Task], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Dispatcher:
         return results[0]
 
     @uninterrupted()
-    def _submit(self, slide: _Slide, index: int, task: Task) -> "Future[Any]":
+    def _submit(self, slide: _Slide, index: int, task: Task) -> Future[Any]:
         # As one partial, the arguments are pickled whole and Dask does not search through them.
         call = partial(_guarded, self._cluster.client.id, self._check, task.call, task.cores)
         # A task that runs alone goes where the slide is open and the libraries are loaded.
@@ -145,7 +145,7 @@ class Dispatcher:
         future.add_done_callback(self._landed.put)
         return future
 
-    def _collect(self, future: "Future[Any]") -> None:
+    def _collect(self, future: Future[Any]) -> None:
         slide, index, task = self._flying[future]
         try:
             with uninterrupted():

@@ -20,7 +20,7 @@ class Outcome:
     """This call's rows of `slides.csv`. A dry run's are `pending` and hold a rough tissue area."""
 
     out: Path
-    rows: "Rows"
+    rows: Rows
     ok: bool
     expected_seconds: float | None = None
 

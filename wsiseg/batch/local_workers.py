@@ -65,7 +65,7 @@ class LocalWorkers:
         self._process.communicate()
 
 
-def _start(modules: Sequence[str]) -> "subprocess.Popen[bytes]":
+def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
     """A fresh interpreter, not multiprocessing's, which would run the user's script again."""
     own = {"PYTHONPATH": os.pathsep.join(sys.path), "DASK_LOGGING__DISTRIBUTED": "critical"}
     return subprocess.Popen(

@@ -151,7 +151,7 @@ def _run_methods(
     return plans
 
 
-def _join_objects(plans: list[Plan]) -> Generator[list[Task], list[Any], None]:
+def _join_objects(plans: list[Plan]) -> Generator[list[Task], list[Any]]:
     layers = [(plan, layer) for plan in plans for layer in plan.object_layers]
     numbered = yield [Task(partial(objects.number, plan, layer)) for plan, layer in layers]
     yield [

@@ -62,7 +62,7 @@ def open_mask(
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (UsageError, MemoryError):
+    except UsageError, MemoryError:
         raise
     except Exception as error:  # Every codec has errors of its own.
         raise UsageError(f"{path} is not a readable mask ({one_line(error)})") from error

@@ -54,7 +54,7 @@ class Objects:
     boxes: Array
 
     @classmethod
-    def of(cls, any_ids: Array) -> "Objects":
+    def of(cls, any_ids: Array) -> Objects:
         y, x = np.nonzero(any_ids)
         _, index, areas = np.unique(any_ids[y, x], return_inverse=True, return_counts=True)
         ids = np.zeros(any_ids.shape, np.int32)

@@ -46,7 +46,7 @@ class Rules:
             groups |= {f"class_{name}": [label] for label, name in enumerate(classes) if label}
         return groups
 
-    def without_absent(self, total: Tally) -> "Rules":
+    def without_absent(self, total: Tally) -> Rules:
         empty = (n for n in self.groups if not total[f"{n}_true_px"] + total[f"{n}_found_px"])
         absent = [name for name in empty if name != "pixel"]
         return replace(self, absent=(*absent, *[PARTED] * (not total.get("unnumbered"))))

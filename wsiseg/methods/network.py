@@ -41,7 +41,7 @@ class NetworkMethod:
     precision: Precision | Literal["fp16"]
     tta: bool = False
     # For `--fast`: the network that makes the coarse pass.
-    scout: "NetworkMethod | None" = None
+    scout: NetworkMethod | None = None
     needs_h_and_e = True
 
     @property

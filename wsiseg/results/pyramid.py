@@ -52,7 +52,7 @@ class Pyramid:
         self.grids = level_grids(grid)
         self._levels: dict[int, Shards] = {}
 
-    def array(self, level: int = 0) -> "zarr.Array[Any]":
+    def array(self, level: int = 0) -> zarr.Array[Any]:
         import zarr
 
         return zarr.open_array(self.path / str(level), mode="r", zarr_format=3)

@@ -67,7 +67,7 @@ class Result:
             self._pyramids[name] = Pyramid(self.file(layer.path), self.frame.grid(layer.mpp))
         return self._pyramids[name]
 
-    def layer(self, name: str, level: int = 0) -> "dask.array.Array":
+    def layer(self, name: str, level: int = 0) -> dask.array.Array:
         """A layer as a dask array. Each level has pixels twice as large as the one before."""
         import dask.array
 
@@ -79,7 +79,7 @@ class Result:
         return lazy
 
     @property
-    def layers(self) -> dict[str, "dask.array.Array"]:
+    def layers(self) -> dict[str, dask.array.Array]:
         return {name: self.layer(name) for name in self.summary.layers}
 
     @property
@@ -111,7 +111,7 @@ class Result:
                 yield np.column_stack([rows[column].to_numpy() for column in columns])
 
     @property
-    def tables(self) -> Mapping[str, "pandas.DataFrame"]:
+    def tables(self) -> Mapping[str, pandas.DataFrame]:
         """Data frames, each read when it is asked for.
 
         They are the slide's rows as `figures`, `lesions` and `doubts` with a `model` column, a
@@ -146,7 +146,7 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
     def __len__(self) -> int:
         return len(self._names)
 
-    def __getitem__(self, name: str) -> "pandas.DataFrame":
+    def __getitem__(self, name: str) -> pandas.DataFrame:
         import pandas
 
         summary = self._result.summary

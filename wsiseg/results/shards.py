@@ -35,7 +35,7 @@ class Shards:
     chunk_px: int
 
     @classmethod
-    def open(cls, folder: Path) -> "Shards":
+    def open(cls, folder: Path) -> Shards:
         metadata = json.loads((folder / "zarr.json").read_bytes())
         *channels, height, width = metadata["shape"]
         return cls(

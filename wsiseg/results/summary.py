@@ -128,7 +128,7 @@ class Seconds(BaseModel):
     wait: float = 0
 
     @classmethod
-    def summed(cls, parts: Iterable[Mapping[str, float]]) -> "Seconds":
+    def summed(cls, parts: Iterable[Mapping[str, float]]) -> Seconds:
         total: Counter[str] = Counter()
         for part in parts:
             total.update(part)

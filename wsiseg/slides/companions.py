@@ -85,7 +85,7 @@ def claimed_sizes(path: Path) -> list[tuple[int, int]]:
     if path.suffix.lower() == ".mrxs":
         try:
             return [_mrxs_size(_read_ini(path.with_suffix("") / "Slidedat.ini"))]
-        except (configparser.Error, KeyError, TypeError, ValueError):
+        except configparser.Error, KeyError, TypeError, ValueError:
             return []  # Whether such an index can be used is for OpenSlide to say.
     return _dicom_level_sizes(files_of(path)) if dicom_series(path) else []
 

@@ -59,7 +59,7 @@ class RadiographSource:
         self._grey = np.empty((0, 0), np.float32)
 
 
-def _check_kind(file: "Dataset") -> None:
+def _check_kind(file: Dataset) -> None:
     is_grey = file.get("PhotometricInterpretation") in ("MONOCHROME1", "MONOCHROME2")
     if not is_grey or file.get("Modality") not in MODALITIES or "PixelData" not in file:
         raise SlideError(
@@ -71,7 +71,7 @@ def _check_kind(file: "Dataset") -> None:
         )
 
 
-def _grey_levels(file: "Dataset") -> Array:
+def _grey_levels(file: Dataset) -> Array:
     """From 0 upwards. The display window is left out, because it clips the densest tissue."""
     from pydicom.encaps import generate_frames
     from pydicom.pixels.processing import apply_modality_lut
@@ -92,7 +92,7 @@ def _grey_levels(file: "Dataset") -> Array:
     return grey
 
 
-def _pixel_size(file: "Dataset") -> tuple[tuple[float, float] | None, str]:
+def _pixel_size(file: Dataset) -> tuple[tuple[float, float] | None, str]:
     """In the breast, where the file says how much larger its shadow on the detector is."""
     calibrated, on_detector = file.get("PixelSpacing"), file.get("ImagerPixelSpacing")
     enlargement = float(file.get("EstimatedRadiographicMagnificationFactor") or 1)

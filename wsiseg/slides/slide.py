@@ -267,7 +267,7 @@ class Slide:
                 return None
             if rgb.shape[0] < inside.height or rgb.shape[1] < inside.width:
                 raise ValueError("the tile is smaller than the file says")
-        except (MemoryError, SlideError):
+        except MemoryError, SlideError:
             raise
         except Exception as error:  # Every codec has errors of its own.
             read.unreadable[inside] = one_line(error)

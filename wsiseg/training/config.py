@@ -41,7 +41,7 @@ class TrainingConfig(Strict):
     terms: str = "not stated"
     notes: tuple[str, ...] = ()
 
-    def for_scout(self) -> "TrainingConfig":
+    def for_scout(self) -> TrainingConfig:
         """One member without the deepest stage, which sees as far in its larger pixels."""
         widths = self.architecture.decoder_channels
         design = {"decoder_channels": widths[1:] or widths, "members": ("scse",)}

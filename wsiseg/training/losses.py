@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     @classmethod
     def of(
         cls, patches: Sequence[Patch], tumour_labels: Sequence[int], contact_px: int = CONTACT_PX
-    ) -> "Batch":
+    ) -> Batch:
         images, labels, objects = map(np.stack, zip(*patches, strict=True))
         has_tumour = np.isin(labels, tumour_labels).any((1, 2))
         touching = np.stack([contacts(each, contact_px) for each in objects])

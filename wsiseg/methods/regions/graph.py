@@ -18,7 +18,7 @@ class Graph:
     colours: Array
 
     @classmethod
-    def of(cls, labels: Array, rgb: Array) -> "Graph":
+    def of(cls, labels: Array, rgb: Array) -> Graph:
         """Node 0 stands for label 0, and has no neighbours."""
         sides = []
         for one, other in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
@@ -30,7 +30,7 @@ class Graph:
     @classmethod
     def _build(
         cls, nodes: Array, areas: Array | None, totals: Array, one: Array, other: Array
-    ) -> "Graph":
+    ) -> Graph:
         nodes = nodes.astype(np.intp)
         areas = np.bincount(nodes, areas)
         colours = np.transpose([np.bincount(nodes, channel) for channel in totals.T])
@@ -42,7 +42,7 @@ class Graph:
     def edges(self) -> tuple[Array, Array]:
         return np.arange(len(self.areas)).repeat(np.diff(self.links.indptr)), self.links.indices
 
-    def merged(self, classes: Array) -> tuple["Graph", Array]:
+    def merged(self, classes: Array) -> tuple[Graph, Array]:
         """Neighbours of one class become one node. Also gives each old node's new one."""
         one, other = self.edges
         alike = classes[one] == classes[other]

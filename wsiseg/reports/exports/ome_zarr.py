@@ -72,7 +72,7 @@ def _create_image(
     dtype: str = "uint8",
     *,
     has_scale: bool,
-) -> list["zarr.Array[Any]"]:
+) -> list[zarr.Array[Any]]:
     channels = (3,) if "omero" in display else ()
     [multiscale] = multiscales(name, [grid.mpp for grid in grids], bool(channels), has_scale)
     # Version 0.4 is stated in each part, and 0.5 once for the group.
@@ -111,7 +111,7 @@ def _layout(version: str, channels: tuple[int, ...], level: int) -> dict[str, An
 
 
 def _fill(
-    arrays: list["zarr.Array[Any]"], grids: list[Grid], read: Callable[[Region], Array]
+    arrays: list[zarr.Array[Any]], grids: list[Grid], read: Callable[[Region], Array]
 ) -> None:
     """Each pass halves blocks of the coarsest level so far, which for the first pass is `read`."""
 

@@ -47,7 +47,7 @@ def _attributes(**values: Any) -> str:
     return "".join(f" {name}={quoteattr(text)}" for name, text in texts.items())
 
 
-def _elements(rows: "pandas.DataFrame") -> Iterator[str]:
+def _elements(rows: pandas.DataFrame) -> Iterator[str]:
     shared = next((name for name in rows if name.startswith("shared_")), None)
     numbers = rows.select_dtypes("number")
     # Seven digits are what the table's 32-bit numbers hold.

@@ -40,7 +40,7 @@ HEADERS = {
 }
 
 
-def view(path: str | Path, port: int = 0) -> "Viewer":
+def view(path: str | Path, port: int = 0) -> Viewer:
     """Start showing a slide's folder, or an output folder, at `.url`. Port 0 takes a free one."""
     return Viewer(open_results(path), port)
 
