@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from wsiseg.records import Strict
 
-CARD_FORMAT_VERSION = 1
+CARD_FORMAT_VERSION = 2
 MEMBER_STRIDE_PX = 4
 FEATURE_CELL_PX = 64
 # A scout, which makes the first pass of `--fast`, has pixels so many times as large as its model's.
@@ -48,12 +48,36 @@ class Int8Check(Strict):
     passed: bool
 
 
+class LesionCalibration(Strict):
+    """From a lesion's certainty to the chance that it is real: see `models/confidence.py`."""
+
+    slope: float
+    intercept: float
+    # The held-out lesions that it was fitted on.
+    true_lesions: int
+    false_lesions: int
+
+
+class DomainCheck(Strict):
+    """The cuts of a check that learned from other organs: see `models/domain.py`."""
+
+    # What a slide must be, as in "this slide is not ...".
+    domain: str
+    slide_cut: float = Field(gt=0, lt=1)
+    area_cut: float = Field(gt=0, lt=1)
+    foreign_cases: int
+
+
 class Card(Strict):
     format_version: int = CARD_FORMAT_VERSION
     classes: tuple[str, ...] = Field(min_length=2, max_length=255)
     tumour_classes: tuple[str, ...] = ()
     # The tumour bed apart from its viable tumour, for a model that labels it.
     tumour_bed_classes: tuple[str, ...] = ()
+    # Finer kinds of tissue in the order of their labels, each with the class that it is part of.
+    compartments: dict[str, str] = Field(default_factory=dict, max_length=255)
+    # Those that belong to the whole tumour where they touch a lesion, such as pools of mucin.
+    adjoining_compartments: tuple[str, ...] = ()
     mpp: float = Field(ge=0.01, le=1000)
     window_px: int = Field(gt=0, le=4096)
     stride_px: int = Field(gt=0)
@@ -71,6 +95,8 @@ class Card(Strict):
     architecture: Architecture | None = None
     uses_tumour_branch: bool = False
     int8_check: Int8Check | None = None
+    lesion_calibration: LesionCalibration | None = None
+    domain_check: DomainCheck | None = None
     valid_for: str = "not stated"
     terms: str = "not stated"
     notes: tuple[str, ...] = ()
@@ -78,6 +104,8 @@ class Card(Strict):
     # The name of each image, by a fingerprint of its pixels.
     trained_on: dict[str, str] = Field(default_factory=dict)
     held_out: dict[str, str] = Field(default_factory=dict)
+    # By source, the patients that took no part in training or in any choice.
+    test_patients: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     held_out_scores: dict[str, float] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -95,6 +123,10 @@ class Card(Strict):
             raise ValueError(f"{sorted(unknown)} are not among the classes after the background")
         if len(set(self.classes)) < len(self.classes) or not all(self.classes):
             raise ValueError("every class needs a name of its own")
+        if self.compartments and set(self.compartments.values()) != set(self.classes):
+            raise ValueError("every compartment needs one of the classes, and every class one")
+        if unknown := set(self.adjoining_compartments) - set(self.compartments):
+            raise ValueError(f"{sorted(unknown)} are not among the compartments")
         if self.architecture and (self.window_px | self.stride_px) % FEATURE_CELL_PX:
             raise ValueError(f"window_px and stride_px must be multiples of {FEATURE_CELL_PX}")
         return self
@@ -114,3 +146,8 @@ class Card(Strict):
     @property
     def tumour_bed_labels(self) -> list[int]:
         return [self.classes.index(name) for name in self.tumour_bed_classes]
+
+    @property
+    def compartment_labels(self) -> list[int]:
+        """The label of each compartment's class."""
+        return [self.classes.index(name) for name in self.compartments.values()]

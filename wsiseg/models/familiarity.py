@@ -29,7 +29,7 @@ class Familiarity:
     towards_decoys: Array
 
     @classmethod
-    def load(cls, path: Path, precision: str) -> "Familiarity":
+    def load(cls, path: Path, precision: str) -> Familiarity:
         stored = load_file(path)
         return cls(*(stored[f"{precision}.{field.name}"] for field in fields(cls)))
 

@@ -36,7 +36,7 @@ class Model:
         return file if file.is_file() else None
 
     @property
-    def scout(self) -> "Model | None":
+    def scout(self) -> Model | None:
         """The small, coarse model that was trained with this one for `--fast`."""
         folder = self.folder / SCOUT_FOLDER
         return load_model(folder) if (folder / CARD_FILE).is_file() else None

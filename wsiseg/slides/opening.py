@@ -9,6 +9,7 @@ import tifffile
 
 from wsiseg.errors import SlideError, one_line
 from wsiseg.slides.companions import dicom_series, is_dicom, is_zarr
+from wsiseg.slides.deepzoom import DeepZoomSource
 from wsiseg.slides.picture import PictureSource
 from wsiseg.slides.pixel_size import choose_pixel_size, doubt_about
 from wsiseg.slides.radiograph import RadiographSource
@@ -84,6 +85,8 @@ def _reader_for(path: Path) -> Source:
         magic = file.read(4)
     if not magic and path.suffix.lower() != ".mrxs":
         raise SlideError("the file is empty")
+    if path.suffix.lower() == ".dzi":
+        return DeepZoomSource(path)
     vendor = openslide.OpenSlide.detect_format(path)
     if magic in TIFF_MAGIC and vendor != "dicom":
         return _tiff_reader(path, vendor)
