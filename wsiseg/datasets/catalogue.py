@@ -7,7 +7,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from wsiseg.datasets.ebhi import load_ebhi
 from wsiseg.datasets.glas import load_glas
+from wsiseg.datasets.kather import load_kather
 from wsiseg.datasets.labelled import Dataset, Example, glance
 from wsiseg.datasets.own import Legend, load_own
 from wsiseg.datasets.public import load_crag, load_cwru, load_monuseg, load_paip
@@ -16,7 +18,7 @@ from wsiseg.slides.pixel_size import STATED_MPP
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["paip", "crag", "glas", "cwru", "monuseg", "folder"]
+Kind = Literal["paip", "crag", "glas", "cwru", "monuseg", "ebhi", "kather", "folder"]
 SHOWN_PROBLEMS = 10
 
 
@@ -33,8 +35,9 @@ class DataConfig(Legend):
     patient_pattern: str | None = None
     # These patients choose the checkpoint and check int8. They are never trained on.
     held_out_patients: tuple[int | str, ...] = ()
-    held_out_share: float = Field(0.15, gt=0, lt=1)
+    held_out_share: float = Field(0.15, ge=0, lt=1)
     # Patients left untouched for `evaluate`. By default a fifth, unless there are test images.
+    test_patients: tuple[int | str, ...] = ()
     test_share: float | None = Field(None, ge=0, lt=1)
 
 
@@ -53,8 +56,14 @@ def load_dataset(
         "glas": lambda: load_glas(folder, split),
         "cwru": lambda: load_cwru(folder),
         "monuseg": lambda: load_monuseg(folder),
+        "ebhi": lambda: load_ebhi(folder, split),
+        "kather": lambda: load_kather(folder, split),
         "folder": lambda: load_own(folder, legend or Legend(), mpp),
     }[kind]()
+    return checked(dataset, folder, mpp)
+
+
+def checked(dataset: Dataset, folder: Path, mpp: float | None) -> Dataset:
     if not dataset.examples:
         raise UsageError(f"{folder} holds no images of {dataset.description}")
     if mpp:

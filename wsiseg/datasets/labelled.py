@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,6 +31,25 @@ class Truth(Protocol):
 
 
 @dataclass(frozen=True)
+class Uniform:
+    """One label for a whole tile or slide."""
+
+    label: int
+
+    @contextmanager
+    def open(self, frame: Frame) -> Iterator[ReadTruth]:
+        yield lambda grid, region: (np.full(region.shape, self.label, np.uint8), None)
+
+
+class TilePlace(NamedTuple):
+    """Where a classed tile lay among its neighbours. Without a region, that is not known."""
+
+    region: str
+    row: int
+    column: int
+
+
+@dataclass(frozen=True)
 class LabelledImage:
     """An example, or a piece of one, in memory."""
 
@@ -51,6 +70,9 @@ class Example:
     path: Path
     truth: Truth
     mpp: float | None = None
+    # The data set's own grouping, such as a diagnosis.
+    group: str = ""
+    tile: TilePlace | None = None
 
     def open_slide(self) -> Slide:
         try:
