@@ -1,15 +1,16 @@
-# Each target makes its own virtual environment, so a fresh machine needs only Python 3.11 or newer.
-PYTHON ?= python3
+# Each target makes its own virtual environment, with the Python that .python-version names.
+# If that is not on PATH, name it: make demo PYTHON=/path/to/python
+ENVIRONMENTS = .venv .venv-run .venv-ome .venv-peers
 
 # Where the benchmarks keep their slides and results, about 20 GB.
 WORK ?= runs/bench
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench always
 
 demo: .venv-run/installed
 	.venv-run/bin/wsiseg demo --out wsiseg-demo
 
-test: .venv/installed
+test: .venv/installed .venv-ome/installed
 	.venv/bin/pytest -n auto --dist loadfile
 
 lint: .venv/installed
@@ -26,18 +27,23 @@ bench: .venv/installed .venv-peers/installed
 	.venv/bin/python -m benchmarks.scaling $(WORK)
 	.venv/bin/python -m benchmarks.commands $(WORK)
 
-.venv-peers/installed: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement $<
+.venv-peers/installed: .venv-peers/pyvenv.cfg benchmarks/peers/requirements.txt
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
 	touch $@
 
 # The demo gets the base install alone, which has no torch.
-.venv-run/installed: pyproject.toml
-	$(PYTHON) -m venv .venv-run
+.venv-run/installed: .venv-run/pyvenv.cfg pyproject.toml
 	.venv-run/bin/pip install --quiet --editable .
 	touch $@
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed: .venv/pyvenv.cfg pyproject.toml
 	.venv/bin/pip install --quiet --editable ".[test]"
 	touch $@
+
+.venv-ome/installed: .venv-ome/pyvenv.cfg pyproject.toml
+	.venv-ome/bin/pip install --quiet --group ome
+	touch $@
+
+# Checked on every run, but made again only if it belongs to another Python.
+$(ENVIRONMENTS:=/pyvenv.cfg): always
+	@sh scripts/venv.sh $(@D)

@@ -1,16 +1,14 @@
 """Compiles the loops that no library runs fast enough."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
 from wsiseg.geometry import Array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """The machine code is kept on disk, wherever there is a folder that can be written."""
     options = {"nogil": True, "error_model": "numpy"}
     try:

@@ -6,10 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # More would mostly wait for the interpreter's lock, each holding a tile.
 MOST_THREADS = 4
@@ -25,7 +21,9 @@ def using_cores(count: int) -> Iterator[None]:
         _cores.reset(token)
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """As `map`. It runs only a little ahead of its reader, so results do not pile up."""
     count = min(_cores.get(), MOST_THREADS, os.cpu_count() or 1)
     if count == 1:

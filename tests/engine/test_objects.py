@@ -12,10 +12,10 @@ import tifffile
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ome_zarr_models import open_ome_zarr
 from skimage.measure import label, perimeter_crofton, regionprops_table
 
 import wsiseg
+from tests.ome import validate_and_read
 from tests.support import assert_same_arrays, fail_tile, segment_here
 from wsiseg.layers import Layer
 
@@ -121,7 +121,7 @@ def test_an_ellipse_over_many_blocks_has_its_true_shape_colour_and_outline(tmp_p
     assert (ellipse.red, ellipse.green, ellipse.blue) == (90, 60, 150)
     assert ellipse.haematoxylin > 1 > 0.2 > around.haematoxylin
     assert around.shared_um == ellipse.shared_um == pytest.approx([ellipse.perimeter_um])
-    open_ome_zarr(result.folder / "things.ome.zarr")
+    validate_and_read(result.folder / "things.ome.zarr", "0.5", "ImageLabel")
 
 
 @settings(max_examples=4)

@@ -24,7 +24,7 @@ def with_last_node(pixel, path, operator, *constants, **attributes):
     model = onnx.load(pixel / "model.onnx")
     names = [f"constant{n}" for n in range(len(constants))]
     model.graph.initializer.extend(
-        map(onnx.numpy_helper.from_array, map(np.array, constants), names)
+        map(onnx.numpy_helper.from_array, map(np.array, constants), names, strict=True)
     )
     model.graph.node.append(helper.make_node(operator, ["logits", *names], ["out"], **attributes))
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info("out", 1, None))

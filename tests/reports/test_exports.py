@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import wsiseg
+from tests.ome import validate_and_read
 from tests.support import run
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.errors import SlideError, UsageError
@@ -223,21 +224,14 @@ def test_ome_tiff_says_that_it_has_labels_in_unfamiliar_tissue(tmp_path, caplog)
 def test_ome_zarr_is_valid_and_holds_the_slide_with_its_labels(
     version, drawn, svs, tmp_path, monkeypatch
 ):
-    from ome_zarr.io import parse_url
-    from ome_zarr.reader import Reader
-    from ome_zarr_models import v04, v05
-
     monkeypatch.setattr(ome_zarr, "CHUNK_PX", 256)
     monkeypatch.setattr(ome_zarr, "BLOCK_PX", 1024)
     options = {"ome_zarr_version": version} if version == "0.5" else {}
     [path] = wsiseg.export(drawn, "ome-zarr", tmp_path, **options)
-    group, models = zarr.open_group(path, mode="r"), {"0.4": v04, "0.5": v05}[version]
-    names = models.Image.from_zarr(group).labels.ome_attributes.labels
-    assert names == ["tissue", "net", "net.unfamiliar"]
-    for name in names:
-        models.ImageLabel.from_zarr(group[f"labels/{name}"])
+    found = validate_and_read(path, version, "Image")
+    assert found.label_names == ["tissue", "net", "net.unfamiliar"]
 
-    image, *labels = (node for node in Reader(parse_url(path))() if node.data)
+    image, *labels = found.nodes
     assert len(labels) == 3
     for node in (image, *labels):
         assert [level.shape[-1] for level in node.data] == [2301, 1151, 576, 288]
@@ -249,7 +243,7 @@ def test_ome_zarr_is_valid_and_holds_the_slide_with_its_labels(
     for node, expected in [(image, rgb), (labels[1], net)]:
         for level, stored in enumerate(node.data):
             expected = halve(expected, level) if level else expected
-            assert np.array_equal(stored.compute(), expected)
+            assert np.array_equal(stored, expected)
     assert not any(b"Jane Roe" in file.read_bytes() for file in path.rglob("*") if file.is_file())
 
 

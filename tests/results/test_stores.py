@@ -6,12 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from ome_zarr.io import parse_url
-from ome_zarr.reader import Reader
-from ome_zarr_models.v05.image import Image
-from ome_zarr_models.v05.image_label import ImageLabel
 
 import wsiseg
+from tests.ome import validate_and_read
 from tests.support import assert_same_arrays
 from wsiseg.results import publishing
 from wsiseg.results.rows import CASE_COLUMNS, SLIDE_COLUMNS
@@ -23,15 +20,15 @@ def test_independent_tools_validate_and_read_the_stores(segmented, name):
     result = wsiseg.open_result(segmented)
     layer = result.summary.layers[name]
     group = zarr.open_group(result.folder / layer.path, mode="r")
-    model = Image if layer.kind == "probabilities" else ImageLabel
-    assert model.from_zarr(group).attributes.ome.version == "0.5"
+    kind = "Image" if layer.kind == "probabilities" else "ImageLabel"
+    assert group.attrs["ome"]["version"] == "0.5"
     assert group["0"].shards is not None
-    node = next(Reader(parse_url(result.folder / layer.path))())
+    node = validate_and_read(result.folder / layer.path, "0.5", kind).nodes[0]
     assert [level.shape[-2:] for level in node.data] == [(550, 750), (275, 375)]
     assert node.metadata["axes"][-1]["unit"] == "micrometer"
     assert [level[0]["scale"][-1] for level in node.metadata["coordinateTransformations"]] == [2, 4]
     np.testing.assert_array_equal(node.data[0], result.layer(name))
-    assert node.data[1].mean().compute() == pytest.approx(node.data[0].mean().compute(), rel=0.02)
+    assert node.data[1].mean() == pytest.approx(node.data[0].mean(), rel=0.02)
 
 
 def test_the_summary_records_how_it_was_made(segmented, pixel):

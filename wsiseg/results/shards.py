@@ -92,7 +92,7 @@ class Shards:
                     pixels[:] = 0
                 pixels[inside.within(chunk)] = plane[inside.within(region)]
                 if pixels.max():
-                    parts.append(imagecodecs.zstd_encode(pixels, ZSTD_LEVEL))  # type: ignore[arg-type]
+                    parts.append(imagecodecs.zstd_encode(pixels, ZSTD_LEVEL))
                     index[channel, *self._place(chunk)] = offset, len(parts[-1])
                     offset += len(parts[-1])
         file = self.file(region)

@@ -48,12 +48,14 @@ class Levels:
 def learn_levels(patches: Sequence[Array], mpp: float, glass: Colour) -> Levels:
     """From RGB patches of one slide's tissue."""
     unmarked = [~is_ink(*cv2.split(optical_density(patch, glass))) for patch in patches]
-    pixels = np.concatenate([np.zeros((0, 3), np.uint8), *map(getitem, patches, unmarked)])
+    pixels = np.concatenate(
+        [np.zeros((0, 3), np.uint8), *map(getitem, patches, unmarked, strict=True)]
+    )
     # Macenko's eosin is the purest on the slide, often blood. Unmixing against it would leave
     # ordinary cytoplasm and collagen in the haematoxylin image.
     stains = replace(estimate_stains(pixels, glass), eosin=REFERENCE.eosin)
     images = (haematoxylin_image(patch, stains, mpp) for patch in patches)
-    levels = np.concatenate([np.zeros(0, np.uint8), *map(getitem, images, unmarked)])
+    levels = np.concatenate([np.zeros(0, np.uint8), *map(getitem, images, unmarked, strict=True)])
     usual = np.array(
         [USUAL_THRESHOLD * GREY_PER_AMOUNT, USUAL_CONTRAST * GREY_PER_AMOUNT, USUAL_SHARE]
     )

@@ -48,4 +48,4 @@ def _flood(levels: Array, rising: Array, image: Array) -> None:
                         labels[near] = labels[pixel]
                         queues[tails[levels[near]]] = near
                         tails[levels[near]] += 1
-        start = end
+        start = int(end)

@@ -69,7 +69,7 @@ def _morph(mask: Array, operation: int, radius_px: int) -> Array:
 
 def _pieces_holding(pieces: Array, seeds: Array, least: float) -> Array:
     count, labels = cv2.connectedComponents(pieces.view(np.uint8))
-    keep = np.bincount(labels[seeds], minlength=count) >= least
+    keep = np.bincount(labels[seeds].astype(np.intp), minlength=count) >= least
     keep[0] = False
     return np.asarray(keep[np.asarray(labels, np.int32)])
 
