@@ -13,6 +13,7 @@ from wsiseg.errors import UsageError
 from wsiseg.reports.tables import BATCH_FILES
 from wsiseg.results.summary import SUMMARY_FILE
 from wsiseg.slides.companions import dicom_series, files_of, is_dicom_mammogram, is_zarr
+from wsiseg.slides.deepzoom_folder import dzi_of, is_tile_folder, tile_folder_around, why_no_slide
 
 LONGEST_NAME_BYTES = 250
 
@@ -25,7 +26,7 @@ def gather_slides(
     for given in inputs:
         for slide in _expand(given, out):
             # Links stay unresolved, because a link's own name is the one that the user knows.
-            slide = replace(slide, path=Path(os.path.normpath(slide.path.absolute())))
+            slide = replace(slide, path=_slide_file(Path(os.path.normpath(slide.path.absolute()))))
             key = (
                 (slide.path.parent, series)
                 if (series := dicom_series(slide.path))
@@ -44,7 +45,7 @@ def gather_slides(
 
 
 def _expand(given: Path, out: Path) -> list[SlideInput]:
-    if given.is_dir() and not is_zarr(given):
+    if _is_searched(given) and not tile_folder_around(given):
         found = [SlideInput(path) for path in _walk(given, {out.resolve()} - {given.resolve()})]
         if not found:
             raise UsageError(
@@ -56,6 +57,18 @@ def _expand(given: Path, out: Path) -> list[SlideInput]:
             raise UsageError(f"{given}: no such file")
         return read_slide_list(given)
     return [SlideInput(given)]
+
+
+def _is_searched(path: Path) -> bool:
+    """Any other folder is one slide."""
+    return path.is_dir() and not is_zarr(path) and not is_tile_folder(path)
+
+
+def _slide_file(path: Path) -> Path:
+    """A folder of tiles stands for its `.dzi`. Without one it stays, and its row says why."""
+    if folder := tile_folder_around(path):
+        raise UsageError(f"{path} is no slide, but a part of {folder}: {why_no_slide(folder)}")
+    return (dzi_of(path) or path) if is_tile_folder(path) else path
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -75,9 +88,9 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     for path in entries:
         if path in parts:
             continue
-        if path.is_dir() and not is_zarr(path):
+        if _is_searched(path):
             yield from _walk(path, seen)
-        elif path.suffix.lower() in SLIDE_SUFFIXES or is_zarr(path) or _is_unmarked_dicom(path):
+        elif path.suffix.lower() in SLIDE_SUFFIXES or path.is_dir() or _is_unmarked_dicom(path):
             yield path
 
 

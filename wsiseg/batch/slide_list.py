@@ -13,6 +13,7 @@ LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 SLIDE_SUFFIXES = (
     *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
     *(".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".dicom", ".zarr"),
+    ".dzi",
 )
 MAX_LIST_BYTES = 50_000_000
 HEADER_WITHIN_ROWS = 30

@@ -1,12 +1,13 @@
 """Finds a data set's files and their partners, whatever their letter case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wsiseg.errors import UsageError
+from wsiseg.slides.deepzoom_folder import dzi_of, is_tile_folder, why_no_slide
 
 MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".jpg", ".jpeg")
-IMAGE_SUFFIXES = (*MASK_SUFFIXES, ".svs", ".ndpi", ".mrxs", ".scn", ".bif")
+IMAGE_SUFFIXES = (*MASK_SUFFIXES, ".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".dzi")
 
 
 def subfolder(folder: Path, *names: str) -> Path:
@@ -26,14 +27,24 @@ def by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
     if not folder.is_dir():
         raise UsageError(f"{folder}: no such folder")
     files: dict[str, Path] = {}
-    for path in sorted(folder.rglob("*")):
-        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in suffixes and not is_hidden and path.is_file():
+    for path in _entries(folder):
+        if ".dzi" in suffixes and is_tile_folder(path) and (path == folder or not dzi_of(path)):
+            raise UsageError(f"{path}: {why_no_slide(path)}")
+        if path.suffix.lower() in suffixes and path.is_file():
             stem = path.stem.lower().removesuffix(".ome")
             if stem in files:
                 raise UsageError(f"{files[stem]} and {path} have one name; remove or rename one")
             files[stem] = path
     return files
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    """A folder and all that is below it, but for what is hidden and a DeepZoom slide's tiles."""
+    yield folder
+    if is_tile_folder(folder):
+        return
+    for path in sorted(folder.glob("[!.]*")):
+        yield from _entries(path) if path.is_dir(follow_symlinks=False) else [path]
 
 
 def paired(

@@ -1,7 +1,8 @@
 """Tells one slide from another by content, wherever it lies and whatever it is called."""
 
 import hashlib
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ def content_hash(files: Sequence[Path]) -> str:
     stride = max(1, len(ordered) // SAMPLES)
     for file in ordered[::stride]:
         count = -(-sizes[file] * SAMPLES // max(total, 1))
-        with file.open("rb") as stream:
+        with Path(file).open("rb") as stream:
             if count * SAMPLE_BYTES >= sizes[file]:
                 digest.update(stream.read())
                 continue
@@ -29,9 +30,18 @@ def content_hash(files: Sequence[Path]) -> str:
     return digest.hexdigest()
 
 
-def file_sizes(entries: Sequence[Path]) -> dict[Path, int]:
-    return {file: file.stat().st_size for entry in entries for file in _files_in(entry)}
+def file_sizes(entries: Sequence[Path]) -> dict[str, int]:
+    return {
+        os.fspath(file): file.stat().st_size
+        for entry in entries
+        for file in (_files_in(entry) if entry.is_dir() else [entry])
+    }
 
 
-def _files_in(entry: Path) -> list[Path]:
-    return sorted(filter(Path.is_file, entry.rglob("*"))) if entry.is_dir() else [entry]
+def _files_in(folder: Path | os.DirEntry[str]) -> Iterator[os.DirEntry[str]]:
+    """Without a `Path` for each, which would take most of the time on a slide of small tiles."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_in(entry)
+        elif entry.is_file():
+            yield entry

@@ -10,6 +10,7 @@ import tifffile
 from wsiseg.errors import SlideError, one_line
 from wsiseg.slides.companions import dicom_series, is_dicom, is_zarr
 from wsiseg.slides.deepzoom import DeepZoomSource
+from wsiseg.slides.deepzoom_folder import is_tile_folder, why_no_slide
 from wsiseg.slides.picture import PictureSource
 from wsiseg.slides.pixel_size import choose_pixel_size, doubt_about
 from wsiseg.slides.radiograph import RadiographSource
@@ -79,6 +80,8 @@ def _reader_for(path: Path) -> Source:
         return ZarrSource(path)
     if not path.exists():
         raise SlideError("no such file")
+    if is_tile_folder(path):
+        raise SlideError(why_no_slide(path))
     if not path.is_file():
         raise SlideError("it is not a regular file")
     with path.open("rb") as file:

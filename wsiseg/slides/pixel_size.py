@@ -58,7 +58,7 @@ def micrometres(sizes: Sequence[float], units: Sequence[str]) -> tuple[float, fl
 def doubt_about(header: Header) -> str | None:
     """Why the file's pixel size cannot be used, if it cannot."""
     if header.mpp is None:
-        return "the file states no pixel size"
+        return header.mpp_doubt or "the file states no pixel size"
     x, y = header.mpp
     size = f"{x:.5g}" if x == y else f"{x:.5g} x {y:.5g}"
     found = f"the file's pixel size, {size} µm/px ({header.mpp_source}), is implausible"

@@ -50,6 +50,8 @@ class Header:
     bounds: Region | None = None
     # One pixel per unit, which programs write when they know nothing.
     mpp_is_placeholder: bool = False
+    # Why a pixel size that the file gives was left out of `mpp`.
+    mpp_doubt: str | None = None
     # Levels whose tiles the source's `half_tile` gives at half size, for about half the work.
     halvable_levels: tuple[int, ...] = ()
 
