@@ -2,6 +2,7 @@ from functools import cache
 
 import pytest
 
+from tests.slides.deepzoom_fixtures import DEEPZOOM_WRITERS
 from tests.slides.open_fixtures import OPEN_WRITERS
 from tests.slides.vendor_fixtures import VENDOR_WRITERS
 
@@ -12,6 +13,8 @@ def written_by(tmp_path_factory):
     return cache(lambda writer: writer(tmp_path_factory.mktemp(writer.__name__)))
 
 
-@pytest.fixture(params=OPEN_WRITERS + VENDOR_WRITERS, ids=lambda writer: writer.__name__)
+@pytest.fixture(
+    params=OPEN_WRITERS + VENDOR_WRITERS + DEEPZOOM_WRITERS, ids=lambda writer: writer.__name__
+)
 def written(request, written_by):
     return written_by(request.param)

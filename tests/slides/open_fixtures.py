@@ -71,6 +71,15 @@ def plain_pages(folder):
     return Written(folder / "case.tif", downsamples=(1, 3, 12))
 
 
+def pages_with_a_copied_shape(folder):
+    """As libvips makes a pyramid of a picture that tifffile wrote."""
+    with tifffile.TiffWriter(folder / "case.tif") as file:
+        for by in (1, 2, 4):
+            options = {"description": '{"shape": [1027, 1539, 3]}', "subfiletype": int(by > 1)}
+            write_jpeg_page(file, scene(ODD_SIZE, by), **options, **per_cm())
+    return Written(folder / "case.tif")
+
+
 def sub_pages(folder):
     """Levels in SubIFDs, with no OME-XML to declare them."""
     with tifffile.TiffWriter(folder / "case.tif") as file:
@@ -188,6 +197,6 @@ def bmp(folder):
 
 OPEN_WRITERS = [
     *(aperio, aperio_without_thumbnail, aperio_jpeg_2000, plain_pages, stripped, uncompressed),
-    *(sub_pages, imagej),
+    *(sub_pages, pages_with_a_copied_shape, imagej),
     *(ome_interleaved, ome_planar, ome_channel_pages, zarr_04, zarr_05, png, jpg, bmp),
 ]

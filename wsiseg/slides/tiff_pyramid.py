@@ -16,6 +16,8 @@ def find_levels(file: tifffile.TiffFile) -> list[Any]:
 
     Label and macro images can show the patient's name and are never among them.
     """
+    if _has_copied_shape(file):
+        file.is_shaped = False  # type: ignore[attr-defined]
     # Only OME declares its pyramids. Elsewhere tifffile guesses, and may take a label for a level.
     declared = file.series[0].kind == "ome"
     images = [level for each in file.series for level in each.levels[: 1 if declared else None]]
@@ -32,6 +34,14 @@ def find_levels(file: tifffile.TiffFile) -> list[Any]:
     if scans:
         raise SlideError(f"it holds {len(scans) + 1} separate scans; save each as its own file")
     return list(levels)
+
+
+def _has_copied_shape(file: tifffile.TiffFile) -> bool:
+    """libvips repeats tifffile's note of a picture's shape on each level that it makes of it."""
+    if not file.is_shaped or len(file.pages) < 2:
+        return False
+    first, second = file.pages.first, file.pages[1].aspage()
+    return first.shape != second.shape and first.description == second.description
 
 
 def channel_pages(series: Any) -> int:
