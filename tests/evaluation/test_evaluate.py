@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 import wsiseg
 from tests import layouts
-from tests.support import read_csv, run
-from wsiseg.errors import UsageError
+from tests.support import damage_tile, read_csv, run
+from wsiseg.errors import SlideError, UsageError
 
 TRUTH = np.array([[1, 1, 1, 1, 0, 2, 2, 0]] * 2, np.uint8)
 
@@ -161,3 +161,10 @@ def test_a_mask_with_one_id_for_two_glands_is_scored_both_ways(tmp_path):
     layouts.save(TRUTH, tmp_path / "ready" / "testB_1.png")
     scores = wsiseg.evaluate("glas", data, tmp_path / "o", predictions=tmp_path / "ready")
     assert (scores["object_f1"], scores["parted_object_f1"]) == (2 / 3, 1)
+
+
+def test_an_unreadable_tile_gives_no_score(tmp_path, paip, pixel):
+    data = shutil.copytree(paip, tmp_path / "paip")
+    damage_tile(min(data.rglob("*.svs")), 150, 150)
+    with pytest.raises(SlideError, match=r"could not be segmented whole.*unreadable"):
+        wsiseg.evaluate("paip", data, tmp_path / "o", model=pixel, workers=1)

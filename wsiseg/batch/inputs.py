@@ -22,17 +22,22 @@ def gather_slides(
     inputs: Sequence[Path], out: Path, earlier: Mapping[str, str]
 ) -> dict[str, SlideInput]:
     """Slides by the names of their result folders. `earlier` gives those names by slide path."""
+    return name_slides([slide for given in inputs for slide in _expand(given, out)], out, earlier)
+
+
+def name_slides(
+    mentioned: Sequence[SlideInput], out: Path, earlier: Mapping[str, str]
+) -> dict[str, SlideInput]:
     slides: dict[object, SlideInput] = {}
-    for given in inputs:
-        for slide in _expand(given, out):
-            # Links stay unresolved, because a link's own name is the one that the user knows.
-            slide = replace(slide, path=_slide_file(Path(os.path.normpath(slide.path.absolute()))))
-            key = (
-                (slide.path.parent, series)
-                if (series := dicom_series(slide.path))
-                else os.path.realpath(slide.path)
-            )
-            slides[key] = _merged(slides[key], slide) if key in slides else slide
+    for slide in mentioned:
+        # Links stay unresolved, because a link's own name is the one that the user knows.
+        slide = replace(slide, path=_slide_file(Path(os.path.normpath(slide.path.absolute()))))
+        key = (
+            (slide.path.parent, series)
+            if (series := dicom_series(slide.path))
+            else os.path.realpath(slide.path)
+        )
+        slides[key] = _merged(slides[key], slide) if key in slides else slide
     if not slides:
         raise UsageError("name at least one slide, folder or slide list")
     named = _named(list(slides.values()), earlier)
@@ -100,7 +105,7 @@ def _is_unmarked_dicom(path: Path) -> bool:
 
 def _merged(first: SlideInput, second: SlideInput) -> SlideInput:
     """A slide given twice is done once, if the two mentions do not contradict each other."""
-    for key in ("name", "mpp", "case", "regions"):
+    for key in ("name", "mpp", "case", "regions", "label"):
         one, other = getattr(first, key), getattr(second, key)
         if one and other and one != other:
             raise UsageError(f"{first.path} is listed twice, with {key} '{one}' and '{other}'")

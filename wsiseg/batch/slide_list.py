@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,8 @@ HEADINGS = {
     "case": ("case", "caseid"),
     "regions": ("regions", "mask"),
 }  # fmt: skip
+LABEL_HEADINGS = {"label": ("label", "truth", "groundtruth", "class", "diagnosis")}
+Headings = Mapping[str, tuple[str, ...]]
 Rows = list[tuple[int, list[str]]]
 
 
@@ -37,11 +40,12 @@ class SlideInput:
     mpp: float | None = None
     case: str | None = None
     regions: Path | None = None
+    label: str | None = None
 
 
-def read_slide_list(path: Path) -> list[SlideInput]:
+def read_slide_list(path: Path, labelled: bool = False) -> list[SlideInput]:
     """Paths in the list are relative to the list."""
-    columns, rows = _table(path)
+    columns, rows = _table(path, HEADINGS | LABEL_HEADINGS if labelled else HEADINGS)
     slides = []
     for line, cells in rows:
         row = {key: cells[index] if index < len(cells) else "" for key, index in columns.items()}
@@ -54,6 +58,7 @@ def read_slide_list(path: Path) -> list[SlideInput]:
                 mpp=_pixel_size(row["mpp"], f"{path}, line {line}") if row.get("mpp") else None,
                 case=row.get("case") or None,
                 regions=_beside(path, row["regions"]) if row.get("regions") else None,
+                label=row.get("label") or None,
             )
         )
     if not slides:
@@ -61,7 +66,7 @@ def read_slide_list(path: Path) -> list[SlideInput]:
     return slides
 
 
-def _table(path: Path) -> tuple[dict[str, int], Rows]:
+def _table(path: Path, known: Headings) -> tuple[dict[str, int], Rows]:
     """The columns and rows, under the separator that gives the most known headings."""
     if path.stat().st_size > MAX_LIST_BYTES:
         raise UsageError(f"{path}: a slide list has at most {MAX_LIST_BYTES:,} bytes")
@@ -71,10 +76,10 @@ def _table(path: Path) -> tuple[dict[str, int], Rows]:
     except (UnicodeDecodeError, csv.Error) as error:
         raise UsageError(f"{path} cannot be read ({error}); save it as 'CSV UTF-8'") from error
     headers = [
-        (_columns(cells), rows[index:])
+        (_columns(cells, known), rows[index:])
         for rows in readings
         for index, (_, cells) in enumerate(rows[:HEADER_WITHIN_ROWS])
-        if "path" in _columns(cells)
+        if "path" in _columns(cells, known)
     ]
     if not headers:
         return {"path": 0}, _bare_paths(path, text)
@@ -101,11 +106,11 @@ def _plain(heading: str) -> str:
     return re.sub(r"[^a-z0-9]", "", heading.lower().replace("µ", "u").replace("μ", "u"))
 
 
-def _columns(cells: list[str]) -> dict[str, int]:
+def _columns(cells: list[str], known: Headings) -> dict[str, int]:
     plain = [_plain(cell) for cell in cells]
     columns = {
         key: plain.index(found[0])
-        for key, headings in HEADINGS.items()
+        for key, headings in known.items()
         if (found := [heading for heading in headings if heading in plain])
     }
     return columns

@@ -11,8 +11,12 @@ from wsiseg.cli.progress import showing_progress
 
 
 def evaluate(
-    benchmark: Annotated[str, Argument(help="paip, crag, glas, cwru, monuseg, mias or folder.")],
-    data: Annotated[Path, Argument(help="The data set, laid out as it is distributed.")],
+    benchmark: Annotated[
+        str, Argument(help="paip, crag, glas, cwru, monuseg, ebhi, kather, mias, folder or slides.")
+    ],
+    data: Annotated[
+        Path, Argument(help="The data set as it is distributed, or a list of labelled slides.")
+    ],
     out: Annotated[Path, Option(help="The folder for the scores.")],
     model: Annotated[str | None, Option(help="A bundled model or a model folder.")] = None,
     method: Annotated[str | None, Option(help="A method that needs no model.")] = None,
@@ -65,8 +69,10 @@ def evaluate(
     for name, value in metrics.items():
         if isinstance(value, float):
             interval = metrics["intervals"].get(name)
+            count = metrics.get("counts", {}).get(name)
             print(
-                f"  {name:28}{value:9.4f}",
+                f"  {name:34}{value:9.4f}",
+                *["({} / {})".format(*count)] if count else [],
                 "(95%: {:.3f} to {:.3f})".format(*interval) if interval else "",
             )
     print(f"Pictures: {out / 'index.html'}")

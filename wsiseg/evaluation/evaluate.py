@@ -2,23 +2,32 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, Literal, cast, get_args
 
-from dask.system import CPU_COUNT
 from PIL import Image
 
+from wsiseg.batch.choices import choose_methods
 from wsiseg.batch.entry import OnProgress, segment
+from wsiseg.batch.settings import load_settings
 from wsiseg.datasets.catalogue import DataConfig, Kind, load_dataset
 from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.answers import Answer, Stored, label_table, ready_answers
-from wsiseg.evaluation.intervals import pooled
+from wsiseg.evaluation.ebhi import score_ebhi
+from wsiseg.evaluation.kather import score_kather
+from wsiseg.evaluation.mask_scores import score_masks
 from wsiseg.evaluation.mias_run import evaluate_mias
-from wsiseg.evaluation.outputs import evaluating_into, require_evaluation_folder, write_outputs
+from wsiseg.evaluation.outputs import (
+    RESULTS_FOLDER,
+    evaluating_into,
+    require_evaluation_folder,
+    write_outputs,
+)
 from wsiseg.evaluation.rules import Rules
+from wsiseg.evaluation.slides import as_dataset, read_labelled_slides, score_slides
+from wsiseg.methods.network import NetworkMethod
 from wsiseg.models.card import Card
 from wsiseg.models.folder import load_model
 from wsiseg.records import read_yaml, suggestion
@@ -26,9 +35,10 @@ from wsiseg.results.result import open_result
 
 log = logging.getLogger(__name__)
 
-BENCHMARKS = [*get_args(Kind), "mias"]
+SLIDES = "slides"
+BENCHMARKS = [*get_args(Kind), SLIDES, "mias"]
+FIELD_SCORERS = {"ebhi": score_ebhi, "kather": score_kather}
 OFFICIAL_TEST_IMAGES = {"glas": 80, "crag": 40}
-RESULTS_FOLDER = "results"
 FIELDS_FOLDER = ".fields"
 GLAND_KINDS = ("glas", "crag")
 
@@ -45,12 +55,15 @@ def evaluate(
     classes: Sequence[str] = (),
     config: str | Path | None = None,
     include_trained: bool = False,
+    split: Literal["train", "test"] = "test",
+    patients: Sequence[str] = (),
     on_progress: OnProgress = lambda phase, share: None,
     **options: Any,
 ) -> dict[str, Any]:
     """Writes `metrics.json`, `images.csv` and `index.html` into `out`, and returns the first.
 
     `config` is a training file, whose `data` says what a folder's masks or outlines stand for.
+    `split="train"` with `patients` scores those held out of training, leaving the test unseen.
     `options` go to `segment`, as in `precision="fp32"`.
     """
     if benchmark not in BENCHMARKS:
@@ -71,42 +84,58 @@ def evaluate(
         )
     kind, loaded = cast(Kind, benchmark), load_model(model) if model else None
     card, name = (loaded.card, loaded.name) if loaded else (None, str(method))
-    legend = _legend(kind, classes, config, card)
-    dataset = load_dataset(kind, Path(data), "test", mpp or legend.mpp, legend)
+    if benchmark in (*FIELD_SCORERS, SLIDES) and not (card and card.tumour_classes):
+        raise UsageError(f"{benchmark} needs a --model that has a tumour class")
+    if benchmark == SLIDES:
+        slides = read_labelled_slides(Path(data), out, mpp)
+        dataset = as_dataset(slides, Path(data))
+    else:
+        legend = _legend(kind, classes, config, card)
+        dataset = load_dataset(kind, Path(data), split, mpp or legend.mpp, legend)
+    dataset = _of_patients(dataset, patients)
     seen = _seen_in_training(dataset, card)
-    examples = [each for each in dataset.examples if include_trained or each not in seen]
-    if not examples:
+    left_out = set() if include_trained else {each.path for each in seen}
+    if not (examples := [each for each in dataset.examples if each.path not in left_out]):
         raise UsageError(
             f"{name} was trained on, or chosen on, every one of these images; "
             "give others, or --include-trained for a score that says nothing of new images"
         )
+    options |= {"model": model, "method": method}
     with evaluating_into(out):
-        if predictions is not None:
-            answers = ready_answers(Path(predictions), kind, dataset, examples)
+        if benchmark == SLIDES:
+            scores = score_slides(slides, examples, out, options | {"on_progress": on_progress})
+        elif kind in FIELD_SCORERS:
+            settings = load_settings(None, options)
+            network = cast(NetworkMethod, choose_methods(settings)[0])
+            scores = FIELD_SCORERS[kind](dataset, examples, network, settings.workers, on_progress)
         else:
-            table = label_table(card, dataset, kind, name)
-            options |= {"model": model, "method": method, "on_progress": on_progress}
-            if kind in GLAND_KINDS:
-                options["regions"] = _whole_fields(examples, out / FIELDS_FOLDER)
-            results = _segmented(examples, out / RESULTS_FOLDER, options)
-            answers = [_stored(results[each.path.resolve()], name, table) for each in examples]
-        rules = Rules(kind, dataset, kind != "glas" or bool(card and card.tumour_classes))
-        tallies = []
-        with ThreadPoolExecutor(CPU_COUNT) as pool:
-            for tally in pool.map(rules.tally, examples, answers):
-                tallies.append(tally)
-                on_progress("scoring", len(tallies) / len(examples))
+            if predictions is not None:
+                answers = ready_answers(Path(predictions), kind, dataset, examples)
+            else:
+                table = label_table(card, dataset, kind, name)
+                if kind in GLAND_KINDS:
+                    options["regions"] = _whole_fields(examples, out / FIELDS_FOLDER)
+                options["on_progress"] = on_progress
+                results = _segmented(examples, out / RESULTS_FOLDER, options)
+                answers = [_stored(results[it.path.resolve()], name, table) for it in examples]
+            rules = Rules(kind, dataset, kind != "glas" or bool(card and card.tumour_classes))
+            scores = score_masks(rules, examples, answers, on_progress)
         about = {
-            "benchmark": kind,
+            "benchmark": benchmark,
             "data_set": dataset.description,
-            "split": _split_name(kind, len(examples), bool(seen) and include_trained),
+            "split": _split_name(kind, split, len(examples), bool(seen) and include_trained),
             "scored": name if predictions is None else f"predictions in {Path(predictions).name}",
             "images": len(examples),
             "images_seen_in_training": [each.name for each in seen],
         }
-        return write_outputs(
-            out, about, rules.without_absent(pooled(tallies)), examples, answers, tallies
-        )
+        return write_outputs(out, about, scores)
+
+
+def _of_patients(dataset: Dataset, patients: Sequence[str]) -> Dataset:
+    if unknown := set(patients) - {each.patient for each in dataset.examples}:
+        raise UsageError(f"this split of {dataset.description} has no patient {min(unknown)}")
+    chosen = [each for each in dataset.examples if not patients or each.patient in patients]
+    return replace(dataset, examples=chosen)
 
 
 def _legend(
@@ -132,9 +161,11 @@ def _seen_in_training(dataset: Dataset, card: Card | None) -> list[Example]:
     return seen
 
 
-def _split_name(kind: Kind, count: int, holds_trained: bool) -> str:
+def _split_name(kind: Kind, split: str, count: int, holds_trained: bool) -> str:
     if holds_trained:
         return "not a test: it holds images that the model was trained on"
+    if split == "train":
+        return "not a test: images of the training split"
     official = OFFICIAL_TEST_IMAGES.get(kind)
     return f"{count} of the {official} official test images" if official else "local split"
 
@@ -156,7 +187,13 @@ def _segmented(examples: list[Example], out: Path, options: dict[str, Any]) -> d
         mpp = examples[0].mpp if len(examples) > 1 or first.mpp == examples[0].mpp else None
     paths = [each.path for each in examples]
     outcome = segment(paths, out, mpp=mpp, trust_model=True, overwrite=True, **options)
-    if bad := [row for row in outcome.rows if row["status"] != "done"]:
+    # A doubtful lesion also makes an image `partial`, though all its pixels have labels.
+    bad = [
+        row
+        for row in outcome.rows
+        if row["status"] not in ("done", "partial") or row["unreadable_mm2"]
+    ]
+    if bad:
         raise SlideError(
             f"no score, since {len(bad)} of the images could not be segmented whole; "
             f"{bad[0]['slide']}: {bad[0]['reason']}"

@@ -16,7 +16,10 @@ def pooled(tallies: Sequence[Mapping[str, float]]) -> dict[str, float]:
 def bootstrap(
     tallies: Sequence[Mapping[str, float]], figures: Figures
 ) -> dict[str, tuple[float, float]]:
-    """95% intervals from redrawing the tallies. One tally alone says nothing of the spread."""
+    """95% intervals from redrawing the tallies. One tally alone says nothing of the spread.
+
+    A figure is NaN for a draw that holds nothing of its kind, and that draw is passed over.
+    """
     if len(tallies) < 2:
         return {}
     names, count = list(tallies[0]), len(tallies)
@@ -25,6 +28,6 @@ def bootstrap(
     redrawn = [figures(dict(zip(names, sums, strict=True))) for sums in draws @ table]
     intervals = {}
     for name in redrawn[0]:
-        low, high = np.percentile([each[name] for each in redrawn], PERCENTILES)
+        low, high = np.nanpercentile([each[name] for each in redrawn], PERCENTILES)
         intervals[name] = float(low), float(high)
     return intervals

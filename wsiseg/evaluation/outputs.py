@@ -1,23 +1,18 @@
 """What an evaluation leaves: `metrics.json`, a row per image, and a page to look at."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wsiseg.datasets.labelled import Example
 from wsiseg.errors import UsageError
-from wsiseg.evaluation.answers import OBJECT_KINDS, Answer, connected
-from wsiseg.evaluation.intervals import bootstrap, pooled
-from wsiseg.evaluation.metrics import Tally
-from wsiseg.evaluation.overlays import side_by_side
-from wsiseg.evaluation.rules import Rules
-from wsiseg.layers import class_colours
-from wsiseg.reports.burden import OUT_OF_DOMAIN_SHARE
-from wsiseg.reports.html import embedded, render
+from wsiseg.geometry import Colour
+from wsiseg.reports.html import render
 from wsiseg.reports.tables import as_csv
 from wsiseg.results.files import sole_writer, write_whole
+from wsiseg.results.rows import Rows
 
 FORMAT_VERSION = 1
 METRICS_FILE = "metrics.json"
@@ -25,8 +20,31 @@ MARKER_FILE = ".evaluation"
 FROC_FILE = "froc.csv"
 ROWS_FILE = "images.csv"
 PAGE_FILE = "index.html"
+RESULTS_FOLDER = "results"
 SHOWN = 4
-PICTURE_PX = 800
+Pictures = dict[str, list[tuple[dict[str, Any], str]]]
+
+
+@dataclass(frozen=True)
+class Scores:
+    figures: dict[str, float]
+    rows: Rows
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # What was redrawn for the intervals.
+    redrawn: str = "images"
+    # By figure, its numerator and denominator, where those count tiles or slides.
+    counts: dict[str, tuple[int, int]] = field(default_factory=dict)
+    compartments: dict[str, dict[str, int]] = field(default_factory=dict)
+    # The rest is for the page alone. `headline` is the column that ranks the pictures.
+    headline: str = ""
+    pictures: Pictures = field(default_factory=dict)
+    legend: Sequence[tuple[str, Colour]] = ()
+    unfamiliar: int = 0
+    slides: Sequence[dict[str, Any]] = ()
+
+    def led_by(self, names: Sequence[str]) -> dict[str, float]:
+        """The figures, with these first."""
+        return {name: self.figures[name] for name in names if name in self.figures} | self.figures
 
 
 def require_evaluation_folder(out: Path) -> None:
@@ -44,52 +62,21 @@ def evaluating_into(out: Path) -> Iterator[None]:
         yield
 
 
-def write_outputs(
-    out: Path,
-    about: dict[str, Any],
-    rules: Rules,
-    examples: Sequence[Example],
-    answers: Sequence[Answer],
-    tallies: Sequence[Tally],
-) -> dict[str, Any]:
-    rows: list[dict[str, Any]] = [
-        {"image": example.name, **rules.figures(tally), "unfamiliar_share": answer.unfamiliar_share}
-        for example, answer, tally in zip(examples, answers, tallies, strict=True)
-    ]
-    figures, intervals = rules.figures(pooled(tallies)), bootstrap(tallies, rules.figures)
-    ranked = sorted(range(len(rows)), key=lambda index: rows[index][rules.headline])
-    worst = ranked[: min(SHOWN, (len(ranked) + 1) // 2)]
-    best = [index for index in ranked[::-1][:SHOWN] if index not in worst]
-    colours = class_colours(rules.dataset.classes, rules.dataset.tumour_classes)
-    pictures = {
-        title: [(rows[n], _picture(examples[n], answers[n], rules, colours)) for n in chosen]
-        for title, chosen in [("Worst", worst), ("Best", best)]
-    }
-    page = render(
-        "evaluation.html",
-        about=about,
-        figures=figures,
-        intervals=intervals,
-        pictures=pictures,
-        headline=rules.headline,
-        legend=list(zip(rules.dataset.classes, colours, strict=True))[1:],
-        unfamiliar=sum((row["unfamiliar_share"] or 0) > OUT_OF_DOMAIN_SHARE for row in rows),
-    )
-    write_whole(out / PAGE_FILE, page)
-    write_whole(out / ROWS_FILE, as_csv(list(rows[0]), rows))
-    metrics = {"format_version": FORMAT_VERSION, **about, **figures, "intervals": intervals}
+def write_outputs(out: Path, about: dict[str, Any], scores: Scores) -> dict[str, Any]:
+    write_whole(out / PAGE_FILE, render("evaluation.html", about=about, **vars(scores)))
+    write_whole(out / ROWS_FILE, as_csv(list(scores.rows[0]), scores.rows))
+    metrics = {"format_version": FORMAT_VERSION, **about, **scores.figures}
+    metrics["intervals"] = scores.intervals
+    metrics |= {name: it for name in ("counts", "compartments") if (it := getattr(scores, name))}
     write_whole(out / METRICS_FILE, json.dumps(metrics, indent=1))
     return metrics
 
 
-def _picture(example: Example, answer: Answer, rules: Rules, colours: Sequence[Any]) -> str:
-    with example.open() as (slide, read_truth), answer.masks.open(slide.frame) as read_answer:
-        grid = slide.grid(slide.mpp * max(1, max(slide.grid().region.shape) / PICTURE_PX))
-        truth, true_ids = read_truth(grid, grid.region)
-        found, found_ids = read_answer(grid, grid.region)
-        rgb = slide.read_around_damage(grid.region, grid.mpp)[0]
-    objects = None
-    if rules.kind in OBJECT_KINDS and true_ids is not None:
-        objects = true_ids, connected(found) if found_ids is None else found_ids
-        found = found * (objects[1] > 0)
-    return embedded(side_by_side(rgb, truth, found, colours, objects))
+def worst_and_best(rows: Rows, headline: str, picture: Callable[[int], str]) -> Pictures:
+    ranked = sorted(range(len(rows)), key=lambda index: rows[index][headline])
+    worst = ranked[: min(SHOWN, (len(ranked) + 1) // 2)]
+    best = [index for index in ranked[::-1][:SHOWN] if index not in worst]
+    return {
+        title: [(rows[n], picture(n)) for n in chosen]
+        for title, chosen in [("Worst", worst), ("Best", best)]
+    }

@@ -1,0 +1,22 @@
+"""Scores images side by side, in threads."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from dask.system import CPU_COUNT
+
+from wsiseg.batch.entry import OnProgress
+
+
+def in_parallel[Item, Score](
+    score: Callable[[Item], Score],
+    items: Sequence[Item],
+    workers: int | None,
+    on_progress: OnProgress,
+) -> list[Score]:
+    scores = []
+    with ThreadPoolExecutor(workers or CPU_COUNT) as pool:
+        for each in pool.map(score, items):
+            scores.append(each)
+            on_progress("scoring", len(scores) / len(items))
+    return scores
