@@ -148,7 +148,7 @@ def test_a_finished_slide_is_skipped_and_a_new_model_is_added(tmp_path, slide, p
 
 @pytest.mark.parametrize(
     "change",
-    ["another slide", "another pixel size", r"other settings \(model\)", r"other settings \(tta\)"],
+    ["another slide", "another pixel size", "model 'pixel' has changed", r"other settings \(tta\)"],
 )
 def test_what_was_made_otherwise_is_replaced_only_on_request(tmp_path, slide, pixel, change):
     folder = segment_here(slide, tmp_path / "a", network(pixel), network("demo")).folder
@@ -168,7 +168,7 @@ def test_what_was_made_otherwise_is_replaced_only_on_request(tmp_path, slide, pi
     assert (
         ("demo" in result.summary.layers)
         == (folder / "demo.ome.zarr").exists()
-        == ("settings" in change)
+        == ("another" not in change)
     )
     assert (folder / "my notes.txt").read_text() == "mine"
 

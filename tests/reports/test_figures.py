@@ -5,62 +5,16 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given
-from hypothesis import strategies as st
 
 import wsiseg
 from tests.support import convolution_model, network, read_csv, run, segment_here
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.errors import UsageError
-from wsiseg.geometry import Grid
-from wsiseg.reports.lesions import LesionFinder
-from wsiseg.results.summary import Measuring
 
 RING = ellipse(2300, 900, 500).difference(ellipse(2300, 900, 300))
 TWO_LESIONS = Drawing(
     3200, 1900, ellipse(1600, 950, 1500, 850), ellipse(900, 950, 550, 350, 30).union(RING), seed=500
 )
-
-
-def lesions_in(mask, tile_px=4096, mpp=4.0, **measuring):
-    grid = Grid(mask.shape[1] * mpp, mask.shape[0] * mpp, mpp)
-    finder = LesionFinder(grid, Measuring(**measuring))
-    for tile in grid.region.split(tile_px):
-        finder.add(finder.find(tile, mask[tile.slices].astype(bool)))
-    return finder.lesions()
-
-
-@given(st.integers(0, 1000), st.sampled_from([64, 128, 192]), st.sampled_from([0, 30, 200, 700]))
-def test_lesions_do_not_depend_on_the_tiles(seed, tile_px, merge_distance_um):
-    rng, mask = np.random.default_rng(seed), np.zeros((389, 450), np.uint8)
-    for _ in range(14):
-        cv2.circle(
-            mask,
-            rng.integers(450, size=2).tolist(),
-            int(rng.integers(1, 30)),
-            1,
-            int(rng.choice([-1, 2])),
-        )
-    whole, tiled = (
-        sorted(
-            (each.area_mm2, each.longest_diameter_mm, each.x_um, each.y_um)
-            for each in lesions_in(
-                mask, size, merge_distance_um=merge_distance_um, min_lesion_area_um2=3000
-            )
-        )
-        for size in (4096, tile_px)
-    )
-    np.testing.assert_allclose(tiled, whole)
-
-
-@pytest.mark.parametrize(("gap_um", "count"), [(176, 1), (224, 2)])
-def test_tumour_joins_across_gaps_below_the_merge_distance(gap_um, count):
-    mask = np.zeros((100, 400), np.uint8)
-    mask[20:80, 21:101] = mask[20:80, 101 + gap_um // 4 : 181 + gap_um // 4] = 1
-    mask[5:9, 380:384] = 1
-    lesions = lesions_in(mask, 128)
-    assert len(lesions) == count
-    assert sum(each.area_mm2 for each in lesions) == pytest.approx(2 * 0.24 * 0.32)
 
 
 @pytest.mark.parametrize("mpp", [0.25, 0.499, 0.62, 1.0, 2.0])

@@ -10,7 +10,7 @@ from wsiseg.batch.slide_list import SlideInput
 from wsiseg.reports.tables import stored_rows, write_batch_pages, write_tables
 from wsiseg.results.files import write_whole
 from wsiseg.results.publishing import WORK_FOLDER
-from wsiseg.results.rows import Rows, slide_rows
+from wsiseg.results.rows import Rows, is_damaged, slide_rows
 from wsiseg.results.summary import SUMMARY_FILE, Summary
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,8 @@ class Ledger:
 
     @property
     def ok(self) -> bool:
-        return not any(row["status"] in ("partial", "failed") for row in self.own_rows)
+        """Whether the run did all that it could. A slide may still need a person's review."""
+        return not any(row["status"] == "failed" or is_damaged(row) for row in self.own_rows)
 
     def preview(self, name: str, tissue_mm2: float | None, is_whole_field: bool) -> None:
         """For a dry run. Without an area, the slide is finished already."""

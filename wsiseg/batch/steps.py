@@ -25,7 +25,7 @@ from wsiseg.reports.rebuild import REPORT_FILES, stage_report
 from wsiseg.results.publishing import publish
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.results.result import OVERVIEW_FILE, REGIONS_FILE, TISSUE_LAYER, Result
-from wsiseg.results.summary import Measuring, Summary, read_summary
+from wsiseg.results.summary import FORMAT_VERSION, Measuring, Summary, read_summary
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,8 @@ def _is_current(
 ) -> bool:
     recorded = earlier.case, earlier.provenance.measuring, earlier.provenance.source
     has_pages = all((job.folder / name).is_file() for name in REPORT_FILES)
-    return has_pages and recorded == (case, measuring, reuse.source)
+    is_this_format = earlier.format_version == FORMAT_VERSION
+    return has_pages and is_this_format and recorded == (case, measuring, reuse.source)
 
 
 def _run_methods(
@@ -189,5 +190,6 @@ def _finish(
     if earlier and earlier.layers and earlier.source.content_hash != reuse.source.content_hash:
         obsolete.append(REGIONS_FILE)
     keeps_regions = regions.is_file() and REGIONS_FILE not in obsolete
-    staged |= stage_report(Result(job.folder, summary, staged), regions if keeps_regions else None)
+    result = Result(job.folder, summary, staged)
+    staged |= stage_report(result, regions if keeps_regions else None, job.slide)
     return staged, obsolete

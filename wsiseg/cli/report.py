@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wsiseg.cli.segment import print_rows
+from wsiseg.cli.rows import print_rows
+from wsiseg.cli.segment import PossibleConfidence, SureConfidence
 
 
 def report(
@@ -29,6 +30,8 @@ def report(
     min_lesion_area_um2: Annotated[
         float | None, Option(help="Less tumour than this is a speck.")
     ] = None,
+    sure_confidence: SureConfidence = None,
+    possible_confidence: PossibleConfidence = None,
 ) -> None:
     """Rebuild figures, tables and pages from the stored layers."""
     from wsiseg.reports import rebuild
@@ -40,5 +43,7 @@ def report(
         trust_model=trust_model,
         merge_distance_um=merge_distance_um,
         min_lesion_area_um2=min_lesion_area_um2,
+        sure_confidence=sure_confidence,
+        possible_confidence=possible_confidence,
     )
     print_rows(rows)

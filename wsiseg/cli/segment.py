@@ -8,9 +8,15 @@ import typer
 from typer import Argument, Option
 
 from wsiseg.cli.progress import duration, showing_progress
+from wsiseg.cli.rows import print_rows, unfinished_counts
 
 INTERRUPTED = 130
-ROWS_PRINTED = 30
+SureConfidence = Annotated[
+    float | None, Option(help="From this confidence, 0 to 1, tumour counts as a lesion.")
+]
+PossibleConfidence = Annotated[
+    float | None, Option(help="From this confidence, tumour is a possible lesion, for review.")
+]
 
 
 def segment(
@@ -57,6 +63,8 @@ def segment(
     trust_model: Annotated[
         bool, Option("--trust-model", help="Count unfamiliar tissue in the figures.")
     ] = False,
+    sure_confidence: SureConfidence = None,
+    possible_confidence: PossibleConfidence = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace layers made from another slide or settings.")
     ] = False,
@@ -72,6 +80,7 @@ def segment(
         "workers": workers,
     }
     options |= {"scheduler": scheduler, "regions": regions}
+    options |= {"sure_confidence": sure_confidence, "possible_confidence": possible_confidence}
     switches = {"model": model, "method": method, "tta": tta, "trust_model": trust_model}
     switches |= {"fast": fast, "overwrite": overwrite, "dry_run": dry_run}
     options |= {key: value for key, value in switches.items() if value}
@@ -92,33 +101,5 @@ def segment(
             f"expected time {duration(outcome.expected_seconds)}"
         )
     elif good:
-        failed = len(outcome.rows) - len(good)
-        print(f"Results: {out / 'index.html'}" + (f" ({failed} failed)" if failed else ""))
+        print(f"Results: {out / 'index.html'}{unfinished_counts(outcome.rows)}")
     raise typer.Exit(0 if outcome.ok else 1)
-
-
-def print_rows(rows: list[dict[str, Any]]) -> None:
-    from wsiseg.reports.html import figure
-
-    shown = [
-        ("tissue", "tissue_mm2", "mm²"),
-        ("tumour", "tumour_mm2", "mm²"),
-        ("burden", "tumour_burden", "%"),
-        ("nuclei", "nuclei_count", ""),
-        ("glands", "gland_mm2", "mm²"),
-        ("regions", "region_count", ""),
-        ("clusters", "cluster_count", ""),
-        ("dense clusters", "dense_cluster_count", ""),
-        ("not assessed", "unassessed_mm2", "mm²"),
-    ]
-    for row in rows[:ROWS_PRINTED]:
-        figures = [
-            f"{title} {figure(row[key], unit)}"
-            for title, key, unit in shown
-            if row[key] is not None
-        ]
-        model = f" [{row['model']}]" if row["model"] else ""
-        reason = f" ({row['reason']})" if row["reason"] else ""
-        print(f"{row['slide']}{model}: {', '.join([row['status'] + reason, *figures])}")
-    if len(rows) > ROWS_PRINTED:
-        print(f"... and {len(rows) - ROWS_PRINTED} more rows")

@@ -9,6 +9,7 @@ from wsiseg.engine.job import SlideJob
 from wsiseg.engine.watchdog import watched
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.methods.base import Method
+from wsiseg.results.rows import is_damaged
 from wsiseg.results.summary import SUMMARY_FILE, MethodRun, SourceFile, Summary, read_summary
 from wsiseg.slides.identity import content_hash, file_sizes
 
@@ -59,11 +60,7 @@ def compare_with_earlier(job: SlideJob) -> Reuse:
             continue
         if run.fingerprint != fingerprint(job, source, method):
             if not (job.overwrite or _is_repair(job, source, earlier)):
-                raise SlideError(
-                    f"{job.folder} holds a '{method.name}' layer made "
-                    f"{_difference(source, earlier, method)}; "
-                    "use --overwrite to replace it, or another --out"
-                )
+                raise SlideError(_refusal(job, source, earlier, method))
             if method is job.tissue:  # Every other layer rests on it.
                 return Reuse(source, earlier, {})
             del kept[method.name]
@@ -91,13 +88,31 @@ def _is_repair(job: SlideJob, source: SourceFile, earlier: Summary) -> bool:
     """A damaged file copied again has other bytes, but as many, and all its layers are redone."""
     asked = {method.name: method.identity for method in (job.tissue, *job.methods)}
     return (
-        earlier.status == "partial"
+        is_damaged(dict(earlier))
         and (earlier.source.bytes, earlier.source.frame) == (source.bytes, source.frame)
         and all(asked.get(name) == run.settings for name, run in earlier.provenance.methods.items())
     )
 
 
-def _difference(source: SourceFile, earlier: Summary, method: Method) -> str:
+def _refusal(job: SlideJob, source: SourceFile, earlier: Summary, method: Method) -> str:
+    before, now = earlier.provenance.methods[method.name].settings, method.identity
+    changed = [key for key, value in now.items() if before.get(key) != value]
+    difference = _other_source(source, earlier)
+    # A scout that was not there before is a new setting, not a new model.
+    if not difference and {"model_hash", "scout_hash"} & {*changed} & before.keys():
+        return (
+            f"the model '{method.name}' has changed since {job.folder} was made; "
+            "add --overwrite to recompute its layers and figures, or keep them with another --out"
+        )
+    settings = ", ".join(key.removesuffix("_hash") for key in changed)
+    return (
+        f"{job.folder} holds a '{method.name}' layer made "
+        f"{difference or f'with other settings ({settings})'}; "
+        "use --overwrite to replace it, or another --out"
+    )
+
+
+def _other_source(source: SourceFile, earlier: Summary) -> str | None:
     if earlier.source.content_hash != source.content_hash:
         return "from another slide"
     if earlier.source.frame != source.frame:
@@ -106,8 +121,4 @@ def _difference(source: SourceFile, earlier: Summary, method: Method) -> str:
         return f"with another pixel size ({earlier.source.frame.mpp:g} µm/px)"
     if earlier.source.is_whole_field != source.is_whole_field:
         return "for the whole field" if earlier.source.is_whole_field else "by tissue detection"
-    before = earlier.provenance.methods[method.name].settings
-    changed = [
-        key.removesuffix("_hash") for key, now in method.identity.items() if before.get(key) != now
-    ]
-    return f"with other settings ({', '.join(changed)})"
+    return None

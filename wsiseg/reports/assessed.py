@@ -1,7 +1,7 @@
 """Which tissue counts towards a model's figures, on any grid."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from wsiseg.errors import UsageError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.models.card import Card
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.results.summary import Lesion
 from wsiseg.slides.outlines import Outlines, rasterise, read_outlines
 
 TILE_PX = 2048
@@ -42,16 +43,24 @@ def read_corrections(path: Path | None, result: Result) -> Outlines:
 
 @dataclass(frozen=True)
 class Tissue:
-    """Masks over one region. The last four share out the first between them. Do not change one."""
+    """Masks over one region, each within the one before. Some may be one array: change none."""
 
     all: Array
-    unreadable: Array
-    excluded: Array
-    unfamiliar: Array
+    readable: Array
+    # Not excluded either, so that a model's checks apply to it.
+    judged: Array
     familiar: Array
 
+    @property
+    def excluded(self) -> Array:
+        return np.asarray(self.readable ^ self.judged)
+
+    @property
+    def unfamiliar(self) -> Array:
+        return np.asarray(self.judged ^ self.familiar)
+
     def assessed(self, trust_model: bool) -> Array:
-        return self.familiar | self.unfamiliar if trust_model else self.familiar
+        return self.judged if trust_model else self.familiar
 
 
 def tissue_on(
@@ -62,20 +71,22 @@ def tissue_on(
     region: Region,
     level: int | None = 0,
 ) -> Tissue:
-    """Figures use each layer's finest level. Pictures pass None for the one that suits `grid`."""
+    """Areas are counted on each layer's finest level. None takes the one that suits `grid`."""
 
     def layer(name: str) -> Array | None:
         if name not in result.summary.layers:
             return None
-        return result.pyramid(name).sample(grid, region, level).view(bool)
+        stored = result.pyramid(name)
+        if not stored.holds_anything(region.scaled(grid.mpp / stored.grid.mpp).grown(1)):
+            return None
+        return stored.sample(grid, region, level).view(bool)
 
-    tissue = rest = result.pyramid(TISSUE_LAYER).sample(grid, region, level).view(bool)
+    tissue = result.pyramid(TISSUE_LAYER).sample(grid, region, level).view(bool)
     excluded = None if outlines.excluded.is_empty else rasterise(outlines.excluded, grid, region)
-    parts, nothing = [], np.zeros(region.shape, bool)
+    left = [tissue]
     for mask in (layer(UNREADABLE_LAYER), excluded, layer(f"{model}.unfamiliar")):
-        parts.append(nothing if mask is None else rest & mask)
-        rest = rest if mask is None else rest ^ parts[-1]
-    return Tissue(tissue, parts[0], parts[1], parts[2], rest)
+        left.append(left[-1] if mask is None else left[-1] > mask)
+    return Tissue(*left)
 
 
 def tissue_tiles(result: Result, grid: Grid) -> Iterator[Region]:
@@ -85,8 +96,12 @@ def tissue_tiles(result: Result, grid: Grid) -> Iterator[Region]:
             yield tile
 
 
+def envelope_of(lesions: Iterable[Lesion]) -> shapely.Geometry:
+    return shapely.union_all([shapely.Polygon(each.envelope_um) for each in lesions])
+
+
 def has_label(labels: Array, wanted: list[int]) -> Array:
-    found = np.zeros(labels.shape, bool)
-    for label in wanted:
+    found: Array = labels == wanted[0] if wanted else np.zeros(labels.shape, bool)
+    for label in wanted[1:]:
         found |= labels == label
     return found

@@ -1,139 +1,89 @@
-"""One model's figures on one slide, streamed from the stored layers at full resolution."""
+"""One model's figures on one slide."""
 
-import heapq
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import shapely
 
-from wsiseg.geometry import Array, Region, cell_sums
+from wsiseg.geometry import Region
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
-from wsiseg.reports.assessed import has_label, tissue_on, tissue_tiles
-from wsiseg.reports.lesions import Found, LesionFinder
+from wsiseg.reports.assessed import envelope_of, tissue_on, tissue_tiles
+from wsiseg.reports.foci import FocusFinder
+from wsiseg.reports.lesions import Judge, Verdicts
+from wsiseg.reports.tally import Tally, thinned
 from wsiseg.results.result import Result
 from wsiseg.results.rows import RANGED
-from wsiseg.results.summary import Doubt, Figures, Lesion
+from wsiseg.results.summary import Figures
 from wsiseg.slides.outlines import Outlines, rasterise
 from wsiseg.threads import in_threads
 
+# For a model that has not learned other organs: a slide with more unfamiliar tissue is refused.
 OUT_OF_DOMAIN_SHARE = 0.5
-DOUBT_SQUARE_CELLS = 64
-LEAST_DISPUTED_SHARE = 0.05
-MOST_DOUBTS = 6
-# Areas by name or label, what each finder found, and the doubts.
-_Tally = tuple[dict[str | int, float], list[Found | None], list[Doubt]]
 
 
 class Burden:
-    """Follows the ensemble's tumour on the model's grid, and each member's on a coarser one."""
+    """A view is the tumour as the ensemble sees it, or as one of its members does."""
 
     def __init__(self, result: Result, model: str, card: Card, outlines: Outlines) -> None:
         self._result, self._model, self._card, self._outlines = result, model, card, outlines
-        self._measuring = measuring = result.summary.provenance.measuring
-        self._grid = result.pyramid(model).grid
-        self._finders = [LesionFinder(self._grid, measuring)]
-        self._disputes = None
-        if card.architecture and f"{model}.disagreement" in result.summary.layers:
-            self._disputes = result.pyramid(f"{model}.disagreement")
-            self._finders += [
-                LesionFinder(self._disputes.grid, measuring) for _ in card.architecture.members
-            ]
-        self._has_bed = not outlines.included.is_empty
-        self._mm2: dict[str | int, float] = defaultdict(float)
-        self._doubts: list[Doubt] = []
+        self._measuring = result.summary.provenance.measuring
+        self._tally = Tally(result, model, card, outlines)
 
     def figures(self, tissue_mm2: float) -> Figures:
-        for tally in in_threads(self._tally, tissue_tiles(self._result, self._grid)):
-            self._add(tally)
-        mm2, trusted = self._mm2, self._measuring.trust_model
+        mm2, trusted = self._tally.mm2, self._measuring.trust_model
         # The tissue layer has its own grid. Scaling to its area makes the parts add up to it.
         scale = tissue_mm2 / mm2["tissue"] if mm2["tissue"] else 0
         figures = Figures(
             model=self._model,
             tissue_mm2=tissue_mm2,
             unassessed_mm2=(mm2["tissue"] - mm2["assessed"]) * scale,
-            excluded_mm2=mm2["excluded"] * scale,
+            excluded_mm2=(mm2["readable"] - mm2["judged"]) * scale,
+            foreignness=self._tally.foreignness,
             domain_check="not checked",
         )
         if f"{self._model}.unfamiliar" in self._result.summary.layers:
-            figures.unfamiliar_mm2 = mm2["unfamiliar"] * scale
+            figures.unfamiliar_mm2 = (mm2["judged"] - mm2["familiar"]) * scale
+        if figures.unfamiliar_mm2 is not None or self._card.domain_check:
             figures.domain_check = "overridden" if trusted else "passed"
-            share = mm2["unfamiliar"] / ((mm2["unfamiliar"] + mm2["familiar"]) or 1)
-            if share > OUT_OF_DOMAIN_SHARE:
-                figures.reason = (
-                    f"{share:.0%} of the tissue is unlike what {self._model} was trained on"
-                )
-                if not trusted:
-                    figures.status, figures.domain_check = "out_of_domain", "failed"
-                    return figures
+            figures.reason = self._why_out_of_domain()
+            if figures.reason and not trusted:
+                figures.status, figures.domain_check = "out_of_domain", "failed"
+                figures.unassessed_mm2 = tissue_mm2
+                return figures
         if not mm2["assessed"]:
             return figures
-        background, *classes = self._card.classes
+        assessed_mm2, (background, *classes) = mm2["assessed"] * scale, self._card.classes
         areas = {name: mm2[label] for label, name in enumerate(classes, start=1)}
-        figures.class_mm2 = {
-            background: max(0.0, mm2["assessed"] * scale - sum(areas.values()))
-        } | areas
+        figures.class_mm2 = {background: max(0.0, assessed_mm2 - sum(areas.values()))} | areas
+        if total := sum(self._tally.compartment_mm2.values()):
+            figures.compartment_mm2 = {
+                name: area * assessed_mm2 / total
+                for name, area in self._tally.compartment_mm2.items()
+            }
         return (
             figures.model_copy(update=self._tumour_figures())
             if self._card.tumour_classes
             else figures
         )
 
-    def _add(self, tally: _Tally) -> None:
-        areas, found, doubts = tally
-        for key, area in areas.items():
-            self._mm2[key] += area
-        for finder, own in zip(self._finders, found, strict=True):
-            finder.add(own)
-        self._doubts = heapq.nlargest(
-            MOST_DOUBTS, self._doubts + doubts, lambda it: it.disputed_mm2
-        )
-
-    def _tally(self, tile: Region) -> _Tally:
-        tissue = tissue_on(self._result, self._model, self._outlines, self._grid, tile)
-        assessed = tissue.assessed(self._measuring.trust_model)
-        labels = self._result.pyramid(self._model).read(tile) * assessed
-        counted = (
-            assessed & rasterise(self._outlines.included, self._grid, tile)
-            if self._has_bed
-            else assessed
-        )
-        tumour = has_label(labels, self._card.tumour_labels) & counted
-        masks: dict[str | int, Array] = {
-            "tissue": tissue.all,
-            "assessed": assessed,
-            "excluded": tissue.excluded,
-            "unfamiliar": tissue.unfamiliar,
-            "familiar": tissue.familiar,
-            "bed": counted
-            if self._has_bed
-            else has_label(labels, self._card.tumour_bed_labels) | tumour,
-        }
-        areas = {key: self._grid.area_mm2(mask, tile) for key, mask in masks.items()}
-        for label in range(1, len(self._card.classes)):
-            areas[label] = self._grid.area_mm2(labels == label, tile)
-        found = [self._finders[0].find(tile, tumour)]
-        if not self._disputes:
-            return areas, found, []
-        coarse, ensemble = tile.coarser(MEMBER_STRIDE_PX), _thinned(tumour)
-        votes = self._disputes.read(coarse) * _thinned(counted)
-        for member, finder in enumerate(self._finders[1:]):
-            # Where the members agree, each says what the ensemble says.
-            found.append(finder.find(coarse, ensemble & (votes == 0) | (votes >> member & 1 == 1)))
-        return areas, found, _doubts(votes > 0, coarse, self._disputes.grid.mpp)
+    def _why_out_of_domain(self) -> str:
+        if check := self._card.domain_check:
+            is_foreign = (self._tally.foreignness or 0) > check.slide_cut
+            return f"this does not look like {check.domain}" * is_foreign
+        mm2 = self._tally.mm2
+        share = (mm2["judged"] - mm2["familiar"]) / (mm2["judged"] or 1)
+        reason = f"{share:.0%} of the tissue is unlike what {self._model} was trained on"
+        return reason * (share > OUT_OF_DOMAIN_SHARE)
 
     def _tumour_figures(self) -> dict[str, Any]:
-        lesions = [finder.lesions() for finder in self._finders]
-        source = (
-            "regions" if self._has_bed else "model" if self._card.tumour_bed_classes else "envelope"
-        )
-        wholes = (
-            self._envelopes_mm2(lesions)
-            if source == "envelope"
-            else [self._mm2["bed"]] * len(lesions)
-        )
-        views = [self._view(*each) for each in zip(self._finders, lesions, wholes, strict=True)]
+        tally = self._tally
+        verdicts = [self._verdicts(finder) for finder in tally.finders]
+        if tally.has_bed or self._card.tumour_bed_classes:
+            source = "regions" if tally.has_bed else "model"
+            wholes = [max(0.0, tally.mm2["bed"] - _possible_mm2(verdicts[0]))] * len(verdicts)
+        else:
+            source, wholes = "envelope", self._envelopes_mm2(verdicts)
+        views = [self._view(*each) for each in zip(tally.finders, verdicts, wholes, strict=True)]
         values = {name: [view[name] for view in views if view[name] is not None] for name in RANGED}
         ranges = {
             name: (min(each), max(each))
@@ -142,74 +92,65 @@ class Burden:
         }
         return views[0] | {
             "whole_tumour_from": source,
-            "lesions": lesions[0],
-            "doubts": self._doubts,
-            "ranges": ranges if self._disputes else {},
+            "lesions": verdicts[0].lesions,
+            "possible_lesions": verdicts[0].possible,
+            "dismissed": verdicts[0].dismissed,
+            "dismissed_count": verdicts[0].dismissed_count,
+            "doubts": tally.doubts,
+            "ranges": ranges if len(views) > 1 else {},
         }
 
-    def _view(
-        self, finder: LesionFinder, lesions: list[Lesion], whole_mm2: float
-    ) -> dict[str, Any]:
+    def _verdicts(self, finder: FocusFinder) -> Verdicts:
+        measuring = self._measuring
+        if self._tally.has_bed:  # Whoever drew the bed has vouched for the tumour in it.
+            measuring = measuring.model_copy(update={"sure_confidence": 0})
+        judge = Judge(finder.grid.mpp, measuring, self._card.lesion_calibration)
+        return judge.verdicts(finder.foci(), self._tally.pools)
+
+    def _view(self, finder: FocusFinder, verdicts: Verdicts, whole_mm2: float) -> dict[str, Any]:
+        lesions, has_bed = verdicts.lesions, self._tally.has_bed
         # Within a pathologist's tumour bed, specks are residual tumour and not strays.
         in_lesions = min(sum(lesion.area_mm2 for lesion in lesions), finder.total_mm2)
-        tumour_mm2 = finder.total_mm2 if self._has_bed else in_lesions
-        has_burden = whole_mm2 and (lesions or self._has_bed)
+        tumour_mm2 = finder.total_mm2 if has_bed else in_lesions
+        has_burden, possible_mm2 = whole_mm2 and (lesions or has_bed), _possible_mm2(verdicts)
         return {
             "tumour_mm2": tumour_mm2,
-            "speck_mm2": round(finder.total_mm2 - tumour_mm2, 9),
+            "possible_mm2": possible_mm2,
+            "speck_mm2": max(0.0, round(finder.total_mm2 - tumour_mm2 - possible_mm2, 9)),
             "whole_tumour_mm2": whole_mm2,
             "tumour_burden": min(1.0, tumour_mm2 / whole_mm2) if has_burden else None,
-            "tumour_share": min(1.0, tumour_mm2 / self._mm2["assessed"]),
+            "tumour_share": min(1.0, tumour_mm2 / self._tally.mm2["assessed"]),
             "lesion_count": len(lesions),
+            "possible_lesion_count": len(verdicts.possible),
             "longest_diameter_mm": max(
                 (lesion.longest_diameter_mm for lesion in lesions), default=None
             ),
         }
 
-    def _envelopes_mm2(self, lesions: list[list[Lesion]]) -> list[float]:
+    def _envelopes_mm2(self, verdicts: list[Verdicts]) -> list[float]:
         """For each view, the assessed tissue within the envelope of any of its lesions."""
-        envelopes = [
-            shapely.union_all([shapely.Polygon(each.envelope_um) for each in view])
-            for view in lesions
-        ]
+        grid = self._tally.finders[0].grid
+        envelopes = [envelope_of(view.lesions) for view in verdicts]
 
         def areas(tile: Region) -> list[float]:
-            tissue = tissue_on(self._result, self._model, self._outlines, self._grid, tile)
+            tissue = tissue_on(self._result, self._model, self._outlines, grid, tile)
             assessed = tissue.assessed(self._measuring.trust_model)
-            coarse = tile.coarser(MEMBER_STRIDE_PX), _thinned(assessed)
+            coarse = tile.coarser(MEMBER_STRIDE_PX), thinned(assessed)
             places = [(tile, assessed), *[coarse] * (len(envelopes) - 1)]
             return [
                 finder.grid.area_mm2(mask & rasterise(envelope, finder.grid, region), region)
                 for envelope, finder, (region, mask) in zip(
-                    envelopes, self._finders, places, strict=True
+                    envelopes, self._tally.finders, places, strict=True
                 )
             ]
 
         def is_reached(tile: Region) -> bool:
-            edges_um = np.array([tile.x, tile.y, tile.right, tile.bottom]) * self._grid.mpp
+            edges_um = np.array([tile.x, tile.y, tile.right, tile.bottom]) * grid.mpp
             return bool(shapely.intersects(envelopes, shapely.box(*edges_um)).any())
 
-        tiles = filter(is_reached, tissue_tiles(self._result, self._grid))
+        tiles = filter(is_reached, tissue_tiles(self._result, grid))
         return [*map(float, sum(in_threads(areas, tiles), np.zeros(len(envelopes))))]
 
 
-def _doubts(is_disputed: Array, tile: Region, mpp: float) -> list[Doubt]:
-    disputed = cell_sums(is_disputed, DOUBT_SQUARE_CELLS)
-    return [
-        Doubt(
-            x_um=(tile.x + (column + 0.5) * DOUBT_SQUARE_CELLS) * mpp,
-            y_um=(tile.y + (row + 0.5) * DOUBT_SQUARE_CELLS) * mpp,
-            side_um=DOUBT_SQUARE_CELLS * mpp,
-            disputed_mm2=disputed[row, column] * (mpp / 1000) ** 2,
-        )
-        for row, column in np.argwhere(disputed >= LEAST_DISPUTED_SHARE * DOUBT_SQUARE_CELLS**2)
-    ]
-
-
-def _thinned(mask: Array) -> Array:
-    """A pixel near the middle of each of the members' cells."""
-    rows, columns = (
-        (np.arange(0, side, MEMBER_STRIDE_PX) + MEMBER_STRIDE_PX // 2).clip(max=side - 1)
-        for side in mask.shape
-    )
-    return mask.take(rows, axis=0).take(columns, axis=1)
+def _possible_mm2(verdicts: Verdicts) -> float:
+    return sum((lesion.area_mm2 for lesion in verdicts.possible), 0.0)

@@ -1,6 +1,8 @@
 """Renders the page templates. Every value is escaped, so a slide's name stays text."""
 
 import base64
+import math
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -9,6 +11,10 @@ import jinja2
 import simplejpeg
 
 from wsiseg.geometry import Array
+from wsiseg.results.rows import RANGED, is_inconclusive
+from wsiseg.results.summary import Figures
+
+NOT_RULED_OUT = "not ruled out"
 
 
 def render(template: str, **values: Any) -> str:
@@ -33,6 +39,19 @@ def figure(value: float | None, unit: str = "") -> str:
     return f"{value:,.{digits}f} {unit}".strip()
 
 
+def chance(value: float) -> str:
+    """Rounded down, so that it reaches neither certainty nor a cut that it missed."""
+    return f"{min(math.floor(1000 * value), 999) / 10:.1f}%"
+
+
+def shown(row: Mapping[str, Any] | Figures, column: str, unit: str = "") -> str:
+    """A figure of a row, but never a zero that would pass an inconclusive slide as negative."""
+    values = dict(row)
+    if column in RANGED and values[column] == 0 and is_inconclusive(values):
+        return NOT_RULED_OUT
+    return figure(values[column], unit)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -42,5 +61,11 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": figure, "in_url": lambda name: quote(name, safe="")}
+    environment.filters |= {
+        "figure": figure,
+        "chance": chance,
+        "shown": shown,
+        "in_url": lambda name: quote(name, safe=""),
+    }
+    environment.tests["inconclusive"] = lambda row: is_inconclusive(dict(row))
     return environment

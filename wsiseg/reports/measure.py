@@ -5,8 +5,9 @@ from wsiseg.reports.assessed import TILE_PX, model_cards
 from wsiseg.reports.burden import Burden
 from wsiseg.reports.counts import count_objects, counted_mm2, method_layers
 from wsiseg.reports.mammogram import measure_clusters
+from wsiseg.reports.status import why_partial
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
-from wsiseg.results.summary import Figures, Summary
+from wsiseg.results.summary import FORMAT_VERSION, Figures, Summary
 from wsiseg.slides.outlines import Outlines
 
 # The layers that have columns of their own in `slides.csv`.
@@ -48,10 +49,12 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         if SPECKS.name in objects:
             measure_clusters(result, outlines, row)
         row.unreadable_mm2 = unreadable_mm2 if has_scale else None
+        gaps = why_partial(row)
         if unreadable_mm2:
-            row.status = "partial"
             lost = f"{unreadable_mm2:.3g} mm² of tiles" if has_scale else "a part of the image"
-            row.reason = "; ".join(filter(None, [f"{lost} is unreadable", row.reason]))
+            gaps.insert(0, f"{lost} is unreadable")
+        if gaps:
+            row.status, row.reason = "partial", "; ".join(filter(None, [*gaps, row.reason]))
         elif not tissue_mm2:
             row.reason = "no tissue was found"
         elif not has_scale:
@@ -60,7 +63,9 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         row.reason = "; ".join(filter(None, [row.reason, *caveats]))
     worst = next((row for row in rows if row.status != "done"), rows[0])
     update = dict(rows[0]) | {"status": worst.status, "reason": worst.reason, "models": models}
-    return result.summary.model_copy(update=update | {"objects": objects})
+    return result.summary.model_copy(
+        update=update | {"objects": objects, "format_version": FORMAT_VERSION}
+    )
 
 
 def _area_mm2(result: Result, name: str) -> float:

@@ -8,14 +8,18 @@ import numpy as np
 import shapely
 
 from wsiseg.geometry import Array, Colour, Grid, Region
-from wsiseg.reports.assessed import Tissue, model_cards, tissue_on
+from wsiseg.reports.assessed import Tissue, envelope_of, has_label, model_cards, tissue_on
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
-from wsiseg.slides.outlines import Outlines
+from wsiseg.results.summary import Lesion
+from wsiseg.slides.outlines import Outlines, rasterise
 
 INK: Colour = (20, 20, 20)
 PAPER: Colour = (255, 255, 255)
 DISPUTED_COLOUR: Colour = (0, 255, 255)
 EXCLUDED_COLOUR: Colour = (120, 72, 0)
+# Tumour's yellow turns orange over eosin, so what is not counted takes no warm colour.
+UNCOUNTED_COLOUR: Colour = (0, 70, 255)
+LESIONS_NUMBERED = 20
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 FILL_OPACITY = 0.25
 _RAMP = np.arange(256, dtype=np.uint8)[:, None]
@@ -37,6 +41,7 @@ class Painter:
     def __init__(self, result: Result, model: str | None, outlines: Outlines) -> None:
         self._result, self._model, self._outlines = result, model, outlines
         self._figures = result.summary.models[model] if model else None
+        self._tumour_labels = model_cards(result)[model].tumour_labels if model else []
         self._trusted = result.summary.provenance.measuring.trust_model
         # A model that does not know the tissue gets to draw nothing on it.
         self._shows_classes = bool(self._figures and self._figures.class_mm2)
@@ -48,6 +53,7 @@ class Painter:
         region: Region,
         disputes: bool = False,
         layer: str | None = None,
+        opacity: float = FILL_OPACITY,
     ) -> tuple[Array, list[Key]]:
         """`layer` names a layer to draw in place of the model's."""
         picture, tissue, layers = (
@@ -61,17 +67,14 @@ class Painter:
             _outline(picture, tissue.all, ground.colours[1], 1)
         if drawn := layer or (self._model if self._shows_classes else None):
             labels = self._sample(drawn, grid, region) * tissue.assessed(self._trusted)
-            for name, colour in zip(
-                layers[drawn].classes[1:], layers[drawn].colours[1:], strict=True
-            ):
-                if layers[drawn].kind == "objects":
-                    _tint(picture, object_rims(labels), colour, 1)
-                    keys.append(Key(name, colour, "line"))
-                else:
-                    mask = labels == layers[drawn].classes.index(name)
-                    _tint(picture, mask, colour, FILL_OPACITY / (1 + disputes))
-                    _outline(picture, mask, colour, 2 if grid.mpp < 5 else 1)
-                    keys.append(Key(name, colour))
+            if layers[drawn].kind == "objects":
+                keys.append(Key(layers[drawn].classes[1], layers[drawn].colours[1], "line"))
+                _tint(picture, object_rims(labels), keys[-1].colour, 1)
+            else:
+                for key, mask in self._classes(drawn, labels, grid, region):
+                    _tint(picture, mask, key.colour, opacity / (1 + disputes))
+                    _outline(picture, mask, key.colour, 2 if grid.mpp < 5 else 1)
+                    keys.append(key)
         if disputes:
             disputed = self._sample(f"{self._model}.disagreement", grid, region) > 0
             _outline(picture, disputed & tissue.assessed(self._trusted), DISPUTED_COLOUR, 2)
@@ -85,11 +88,26 @@ class Painter:
         """The probability of tumour, over the slide in grey."""
         if not (self._model and self._figures and self._figures.tumour_mm2 is not None):
             return None
-        tumour = model_cards(self._result)[self._model].tumour_labels
-        probability = self._sample(f"{self._model}.probability", grid, grid.region)[tumour].sum(
-            axis=0
+        return self.in_heat_colours(rgb, grid, self.tumour_probability(grid, grid.region))
+
+    def tumour_probability(self, grid: Grid, region: Region) -> Array:
+        """From 0 to 255."""
+        layer = self._result.pyramid(f"{self._model}.probability")
+        return np.asarray(
+            layer.sample(grid, region, channels=self._tumour_labels).sum(0, np.uint16)
         )
-        return self.in_heat_colours(rgb, grid, probability)
+
+    def compartments(self, rgb: Array, grid: Grid) -> tuple[Array, list[Key]] | None:
+        """The model's compartments on the tissue that counts, over the slide in grey."""
+        if not (self._figures and self._figures.compartment_mm2):
+            return None
+        name = f"{self._model}.compartments"
+        layer, labels = self._result.summary.layers[name], self._sample(name, grid, grid.region)
+        # Empty space within the tissue stays as light as the glass around it.
+        colours = np.array([PAPER, *layer.colours[1:]], np.uint8)
+        keys = map(Key, layer.classes[1:], layer.colours[1:], strict=True)
+        picture, left_out = self._over_grey(rgb, grid, colours.take(labels, axis=0))
+        return picture, [*keys, *left_out]
 
     def searched(self, grid: Grid) -> Array:
         """The tissue that counts."""
@@ -97,13 +115,41 @@ class Painter:
 
     def in_heat_colours(self, rgb: Array, grid: Grid, levels: Array) -> Array:
         """Levels from 0 to 255 on the tissue that counts, over the slide in grey."""
+        return self._over_grey(rgb, grid, HEAT_COLOURS.take(levels, axis=0, mode="clip"))[0]
+
+    def _over_grey(self, rgb: Array, grid: Grid, colours: Array) -> tuple[Array, list[Key]]:
         picture = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         tissue = self._tissue(grid, grid.region)
-        heat = HEAT_COLOURS.take(levels, axis=0, mode="clip")
-        cv2.copyTo(heat, tissue.assessed(self._trusted).view(np.uint8), picture)
-        self._left_out(picture, tissue, grid, grid.region)
+        cv2.copyTo(colours, tissue.assessed(self._trusted).view(np.uint8), picture)
+        keys = self._left_out(picture, tissue, grid, grid.region)
         draw_scale_bar(picture, grid.mpp)
-        return picture
+        return picture, keys
+
+    def _classes(
+        self, name: str, labels: Array, grid: Grid, region: Region
+    ) -> list[tuple[Key, Array]]:
+        """Each class's pixels. Tumour labels that count in no figure are set apart."""
+        layer, apart = self._result.summary.layers[name], []
+        if name == self._model and (tumour := has_label(labels, self._tumour_labels)).any():
+            uncounted = tumour & ~rasterise(self._counted_area(grid), grid, region)
+            if uncounted.any():
+                labels = labels * ~uncounted
+                apart.append((Key("labelled tumour, not counted", UNCOUNTED_COLOUR), uncounted))
+        return [
+            (Key(layer.classes[label], layer.colours[label]), labels == label)
+            for label in range(1, len(layer.classes))
+        ] + apart
+
+    def _counted_area(self, grid: Grid) -> shapely.Geometry:
+        if not self._outlines.included.is_empty:
+            return self._outlines.included
+        # A picture's pixels are not the layer's, so those at a lesion's rim need some room.
+        room_um = 2 * max(grid.mpp, self._result.summary.layers[str(self._model)].mpp)
+        figures = self._result.summary.models[str(self._model)]
+        counted = envelope_of(figures.lesions).buffer(room_um, 1)
+        others = [envelope_of([each]) for each in (*figures.possible_lesions, *figures.dismissed)]
+        enclosed = shapely.union_all([each for each in others if counted.contains(each)])
+        return counted.difference(enclosed.buffer(room_um, 1))
 
     def _tissue(self, grid: Grid, region: Region) -> Tissue:
         return tissue_on(self._result, self._model, self._outlines, grid, region, level=None)
@@ -123,9 +169,8 @@ class Painter:
             areas.append((Key("unreadable", layer.colours[1], "hatch"), unreadable))
         areas = [(key, mask) for key, mask in areas if mask.any()]
         for key, mask in areas:
-            stripes = (
-                np.add.outer(*(np.arange(side, dtype=np.uint16) for side in mask.shape)) % 10 < 3
-            )
+            diagonals = np.arange(sum(mask.shape) - 1) % 10 < 3
+            stripes = np.lib.stride_tricks.sliding_window_view(diagonals, mask.shape[1])
             _tint(picture, mask, PAPER, 0.35)
             _tint(picture, mask & stripes, key.colour, 0.9)
             _outline(picture, mask, key.colour, 1)
@@ -141,24 +186,27 @@ class Painter:
                 shapely.get_coordinates(ring)
                 for ring in shapely.get_rings(shapely.get_parts(self._outlines.included))
             ]
-        corner = (region.x, region.y)
-        cv2.polylines(
-            picture,
-            [(ring / grid.mpp - corner).astype(np.int32) for ring in rings],
-            True,
-            INK,
-            2,
-            cv2.LINE_AA,
-        )
-        for lesion in lesions[:20]:
-            draw_label(
-                picture,
-                str(lesion.id),
-                int(lesion.x_um / grid.mpp - region.x),
-                int(lesion.y_um / grid.mpp - region.y),
-            )
-        name = "tumour bed" if source == "regions" else "lesion envelope"
-        return [Key(name, INK, "line")] if rings else []
+        possible = self._figures.possible_lesions
+        marks = {
+            Key("tumour bed" if source == "regions" else "lesion envelope", INK, "line"): rings,
+            Key("possible lesion (P), not counted", UNCOUNTED_COLOUR, "line"): [
+                np.array(each.envelope_um) for each in possible
+            ],
+        }
+        for key, own in marks.items():
+            in_pixels = [(ring / grid.mpp - (region.x, region.y)).astype(np.int32) for ring in own]
+            cv2.polylines(picture, in_pixels, True, key.colour, 2, cv2.LINE_AA)
+        for prefix, listed in [("P", possible), ("", lesions)]:
+            for lesion in listed[:LESIONS_NUMBERED]:
+                _number(picture, f"{prefix}{lesion.id}", lesion, grid, region)
+        return [key for key, own in marks.items() if own]
+
+
+def _number(picture: Array, text: str, lesion: Lesion, grid: Grid, region: Region) -> None:
+    """Above the lesion, since at its centre the label would hide a small one."""
+    x, y = np.divide(min(lesion.envelope_um, key=lambda corner: corner[1]), grid.mpp).astype(int)
+    if (Region(int(x), int(y), 1, 1) & region).area:
+        draw_label(picture, text, int(x) - region.x, max(12, int(y) - region.y - 14))
 
 
 def object_rims(ids: Array) -> Array:

@@ -19,31 +19,28 @@ from wsiseg.reports.tables import (
 from wsiseg.results.files import sole_writer, write_whole
 from wsiseg.results.publishing import PAGES_FOLDER, finish_all_publishing, publish, work_folder
 from wsiseg.results.result import REGIONS_FILE, Result, open_result
-from wsiseg.results.rows import Rows
+from wsiseg.results.rows import Rows, listed_rows
 from wsiseg.results.summary import SUMMARY_FILE, Lesion, Measuring, result_folders
 from wsiseg.slides.outlines import regions_file_for
+from wsiseg.slides.slide import Slide
 
 log = logging.getLogger(__name__)
 
-LESIONS_FILE = "lesions.csv"
-REPORT_FILES = (REPORT_FILE, OVERLAY_FILE, THUMBNAIL_FILE, LESIONS_FILE)
+LESION_FILES = {"lesions": "lesions.csv", "possible_lesions": "possible_lesions.csv"}
+REPORT_FILES = (REPORT_FILE, OVERLAY_FILE, THUMBNAIL_FILE, *LESION_FILES.values())
 LESION_COLUMNS = ("model", *(name for name in Lesion.model_fields if name != "envelope_um"))
 
 
-def stage_report(result: Result, regions: Path | None) -> dict[str, Path]:
+def stage_report(
+    result: Result, regions: Path | None, slide: Slide | None = None
+) -> dict[str, Path]:
     """Measure a result and write its summary and pages in the work folder, ready to publish."""
     outlines = read_corrections(regions, result)
     result.summary = summary = measure(result, outlines)
-    lesions = [
-        {"model": model, **dict(each)}
-        for model, row in summary.models.items()
-        for each in row.lesions
-    ]
-    files: dict[str, str | bytes] = {
-        LESIONS_FILE: as_csv(LESION_COLUMNS, lesions),
-        SUMMARY_FILE: summary.as_json(),
-    }
-    files |= slide_pages(result, outlines)
+    files: dict[str, str | bytes] = {SUMMARY_FILE: summary.as_json()}
+    for table, name in LESION_FILES.items():
+        files[name] = as_csv(LESION_COLUMNS, listed_rows(summary, table))
+    files |= slide_pages(result, outlines, slide)
     if regions:
         files[REGIONS_FILE] = regions.read_bytes()
     folder = work_folder(result.folder) / PAGES_FOLDER
@@ -64,7 +61,8 @@ def report(
 
     `regions` is a pathologist's GeoJSON, or a folder of them named after the slides. It is kept
     with the result until `clear_regions`. `measuring` changes `merge_distance_um`,
-    `min_lesion_area_um2` or `trust_model`; what is not given stays as it was.
+    `min_lesion_area_um2`, `sure_confidence`, `possible_confidence` or `trust_model`; what is not
+    given stays as it was.
     """
     path, changes = (
         Path(path).resolve(),

@@ -5,7 +5,7 @@ own. The coarse levels, where that would make tiny files, are built when all blo
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,11 +65,18 @@ class Pyramid:
     def read(self, region: Region, level: int = 0) -> Array:
         return self.shards(level).read(region)
 
-    def sample(self, grid: Grid, region: Region, level: int | None = None) -> Array:
+    def sample(
+        self,
+        grid: Grid,
+        region: Region,
+        level: int | None = None,
+        channels: Sequence[int] | None = None,
+    ) -> Array:
         """The nearest pixels over a region of any grid, by default from the best level for it."""
         if level is None:
             level = max([0, *(n for n, own in enumerate(self.grids) if own.mpp <= grid.mpp * 1.01)])
-        return grid.sample(region, self.grids[level], lambda part: self.read(part, level))
+        shards = self.shards(level)
+        return grid.sample(region, self.grids[level], lambda part: shards.read(part, channels))
 
     def tiles(self, size_px: int) -> Iterator[Region]:
         """The tiles of the finest level that hold anything, row by row."""

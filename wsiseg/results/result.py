@@ -10,10 +10,8 @@ from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Array, Grid
 from wsiseg.records import suggestion
 from wsiseg.results.pyramid import Pyramid
-from wsiseg.results.rows import slide_rows
+from wsiseg.results.rows import MODEL_TABLES, listed_rows, slide_rows
 from wsiseg.results.summary import (
-    Doubt,
-    Lesion,
     SpeckCluster,
     Summary,
     read_summary,
@@ -114,8 +112,9 @@ class Result:
     def tables(self) -> Mapping[str, pandas.DataFrame]:
         """Data frames, each read when it is asked for.
 
-        They are the slide's rows as `figures`, `lesions` and `doubts` with a `model` column, a
-        mammogram's `clusters`, and one for each layer of objects, under that layer's name.
+        They are the slide's rows as `figures`; `lesions`, `possible_lesions`, `dismissed` and
+        `doubts` with a `model` column; a mammogram's `clusters`; and one for each layer of
+        objects, under that layer's name.
         """
         return _Tables(self)
 
@@ -138,7 +137,7 @@ class Result:
 class _Tables(Mapping[str, "pandas.DataFrame"]):
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._names = ["figures", "lesions", "doubts", "clusters", *result.object_layers]
+        self._names = ["figures", *MODEL_TABLES, "clusters", *result.object_layers]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -158,13 +157,8 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
             return pandas.DataFrame(
                 map(dict, summary.clusters), columns=[*SpeckCluster.model_fields]
             )
-        columns = {"lesions": Lesion.model_fields, "doubts": Doubt.model_fields}[name]
-        rows = [
-            {"model": model, **row.model_dump()}
-            for model, figures in summary.models.items()
-            for row in getattr(figures, name)
-        ]
-        return pandas.DataFrame(rows, columns=["model", *columns])
+        columns = ["model", *MODEL_TABLES[name].model_fields]
+        return pandas.DataFrame(listed_rows(summary, name), columns=columns)
 
 
 def open_result(path: str | Path) -> Result:

@@ -1,10 +1,10 @@
 """A summary as rows of `slides.csv`, and the rows of `cases.csv` that they add up to."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from wsiseg.results.summary import FORMAT_VERSION, Row, Summary
+from wsiseg.results.summary import Doubt, Lesion, Row, Summary
 
 RANGED = (
     "tumour_mm2",
@@ -23,11 +23,19 @@ SLIDE_COLUMNS = (
 SUMMED = (
     *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
     *("nuclei_count", "gland_mm2", "cluster_count", "dense_cluster_count"),
+    *("possible_lesion_count", "possible_mm2"),
 )
 CASE_COLUMNS = (
     *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED),
     *("tumour_burden", "tumour_share", "longest_diameter_mm", "format_version"),
 )
+# The lists in a model's figures, each with the type of its rows.
+MODEL_TABLES: dict[str, type[Lesion | Doubt]] = {
+    "lesions": Lesion,
+    "possible_lesions": Lesion,
+    "dismissed": Lesion,
+    "doubts": Doubt,
+}
 Rows = list[dict[str, Any]]
 
 
@@ -45,10 +53,28 @@ def slide_rows(summary: Summary) -> Rows:
                 "mpp": source.frame.mpp if source.frame.has_scale else None,
                 "path": source.path,
             }
-        rows.append(
-            row | {"slide": summary.slide, "case": summary.case, "format_version": FORMAT_VERSION}
-        )
+        rows.append(row | summary.model_dump(include={"slide", "case", "format_version"}))
     return rows
+
+
+def listed_rows(summary: Summary, table: str) -> Rows:
+    """One of MODEL_TABLES, for all the models together."""
+    return [
+        {"model": model, **row.model_dump()}
+        for model, figures in summary.models.items()
+        for row in getattr(figures, table)
+    ]
+
+
+def is_damaged(row: Mapping[str, Any]) -> bool:
+    """Whether a slide is partial for unreadable tiles, the one cause that a rerun may mend."""
+    # Without a pixel size the area is not given, and there can be no other cause.
+    return bool(row["status"] == "partial" and row["unreadable_mm2"] != 0)
+
+
+def is_inconclusive(row: Mapping[str, Any]) -> bool:
+    """Whether a slide or case has no tumour counted, and yet must not read as free of it."""
+    return bool(row["status"] == "partial" and row["tumour_mm2"] == 0)
 
 
 def case_rows(rows: Iterable[dict[str, Any]]) -> Rows:
@@ -86,9 +112,11 @@ def _case_row(case: str, model: str | None, rows: Rows) -> dict[str, Any]:
     statuses = {row["status"] for row in rows if row["model"] in (model, None)}
     lacking = sorted(slides - {row["slide"] for row in own if row["status"] == "done"})
     status = "partial" if lacking else "done"
+    reasons = {row["slide"]: f" ({row['reason']})" for row in own if row["status"] == "partial"}
+    explained = ", ".join(slide + reasons.get(slide, "") for slide in lacking)
     return totals | {
         "status": statuses.pop() if len(statuses) == 1 and "done" not in statuses else status,
-        "reason": f"not fully assessed: {', '.join(lacking)}" if lacking else "",
+        "reason": f"not fully assessed: {explained}" if lacking else "",
         "slides_assessed": len(assessed),
-        "format_version": FORMAT_VERSION,
+        "format_version": min(row["format_version"] for row in rows),
     }

@@ -6,7 +6,9 @@ then an index of their offsets and sizes, then the index's CRC-32C (the Zarr v3 
 """
 
 import json
+import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -107,12 +109,14 @@ class Shards:
         scratch.replace(file)
         flush(file, file.parent)
 
-    def read(self, region: Region) -> Array:
+    def read(self, region: Region, channels: Sequence[int] | None = None) -> Array:
+        """With `channels`, only those are decoded and returned."""
         region &= self.canvas
-        planes = np.zeros((*(self.channels or (1,)), *region.shape), self.dtype)
+        chosen = list(range(math.prod(self.channels)) if channels is None else channels)
+        planes = np.zeros((len(chosen), *region.shape), self.dtype)
         for shard in region.tiles(self.shard_px):
             if (file := self.file(shard)).exists():
-                self._read_shard(file, shard & region, planes, region)
+                self._read_shard(file, shard & region, chosen, planes, region)
         return planes if self.channels else planes[0]
 
     def holds_anything(self, region: Region) -> bool:
@@ -134,11 +138,13 @@ class Shards:
             raise UsageError(f"{file} is damaged; run `segment` again into a new folder")
         return np.frombuffer(listed, index.dtype).reshape(index.shape)
 
-    def _read_shard(self, file: Path, wanted: Region, planes: Array, region: Region) -> None:
+    def _read_shard(
+        self, file: Path, wanted: Region, channels: list[int], planes: Array, region: Region
+    ) -> None:
         room = bytearray(self.chunk_px**2 * self.dtype.itemsize)
         pixels = np.frombuffer(room, self.dtype).reshape(self.chunk_px, -1)
         with file.open("rb") as stream:
-            index = self._read_index(file, stream)
+            index = self._read_index(file, stream)[channels]
             for chunk in wanted.tiles(self.chunk_px):
                 inside, places = chunk & wanted, index[:, *self._place(chunk)].tolist()
                 for plane, (start, size) in zip(planes, places, strict=True):

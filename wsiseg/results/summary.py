@@ -14,7 +14,7 @@ from wsiseg.layers import LayerKind
 from wsiseg.records import Strict
 from wsiseg.slides.frame import Frame
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY_FILE = "summary.json"
 # `pending` appears only in the tables, for a slide that has no result yet.
 Status = Literal["done", "partial", "out_of_domain", "failed", "pending"]
@@ -25,15 +25,24 @@ class Measuring(Strict):
 
     merge_distance_um: float = Field(200, ge=0, le=5000)
     min_lesion_area_um2: float = Field(30_000, ge=100)
+    sure_confidence: float = Field(0.9, ge=0, le=1)
+    possible_confidence: float = Field(0.5, ge=0, le=1)
     trust_model: bool = False
 
 
 class Lesion(BaseModel):
+    """A lesion, a possible lesion, or a candidate that was dismissed."""
+
     id: int
     area_mm2: float
     longest_diameter_mm: float
     x_um: float
     y_um: float
+    # Results of format 1 have neither. See `models/confidence.py`.
+    confidence: float | None = None
+    certainty: float | None = None
+    # The pools that belong to it. They are no part of `area_mm2`.
+    adjoining_mm2: float = 0
     # The corners of its convex envelope.
     envelope_um: list[tuple[float, float]]
 
@@ -86,12 +95,20 @@ class Row(BaseModel):
     most_specks_per_cm2: int | None = None
     whole_tumour_from: Literal["envelope", "model", "regions"] | None = None
     domain_check: Literal["passed", "failed", "overridden", "not checked"] | None = None
+    foreignness: float | None = None
+    possible_lesion_count: int | None = None
+    possible_mm2: float | None = None
 
 
 class Figures(Row):
     class_mm2: dict[str, float] = {}
+    compartment_mm2: dict[str, float] = {}
     ranges: dict[str, tuple[float, float]] = {}
     lesions: list[Lesion] = []
+    possible_lesions: list[Lesion] = []
+    # Only the surest are listed.
+    dismissed: list[Lesion] = []
+    dismissed_count: int | None = None
     doubts: list[Doubt] = []
     clusters: list[SpeckCluster] = []
 

@@ -13,7 +13,8 @@ OBJECT_FORMATS = ("geojson", "ome-zarr", "xml")
 def untrusted_model(summary: Summary, layer: str) -> str | None:
     """The model whose answer this layer holds, if that model does not know the slide's tissue."""
     for model, figures in summary.models.items():
-        is_answer = summary.layers[layer].method == model and layer != f"{model}.unfamiliar"
+        is_check = layer in (f"{model}.unfamiliar", f"{model}.foreign")
+        is_answer = summary.layers[layer].method == model and not is_check
         if is_answer and figures.domain_check == "failed":
             return model
     return None

@@ -1,5 +1,6 @@
 """A submission for PAIP 2019: each slide's viable tumour at full size, and a table of burdens."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,6 +13,9 @@ from wsiseg.geometry import Array, Region
 from wsiseg.reports.assessed import has_label, model_cards
 from wsiseg.reports.exports.destination import check_targets, written_whole
 from wsiseg.results.result import Result
+from wsiseg.results.rows import is_damaged
+
+log = logging.getLogger(__name__)
 
 RATIOS_FILE = "prediction.csv"
 TILE_PX = 512
@@ -49,9 +53,14 @@ def export_paip(
 
 def _tumour_model(result: Result, asked: Sequence[str] | None) -> str:
     summary = result.summary
-    if summary.status != "done":
-        advice = "; first run `wsiseg report --trust-model`" * (summary.status == "out_of_domain")
-        raise UsageError(f"{summary.slide} is {summary.status} ({summary.reason}){advice}")
+    state, rows = f"{summary.slide} is {summary.status} ({summary.reason})", summary.models.values()
+    is_refused = any(row.domain_check == "failed" for row in rows)
+    # A submission needs every slide, so one that only awaits review goes in with a warning.
+    is_measured = not is_damaged(dict(summary)) and all(row.class_mm2 for row in rows)
+    if summary.status == "partial" and is_measured:
+        log.warning(state)
+    elif summary.status != "done":
+        raise UsageError(state + "; first run `wsiseg report --trust-model`" * is_refused)
     cards = model_cards(result)
     models = [name for name in asked or cards if name in cards and cards[name].tumour_classes]
     if len(models) != 1:

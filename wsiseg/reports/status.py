@@ -1,0 +1,31 @@
+"""Why a model's figures are not the whole answer for a slide."""
+
+from wsiseg.results.summary import Figures
+
+MOST_UNASSESSED_SHARE = 0.1
+
+
+def why_partial(figures: Figures) -> list[str]:
+    """The causes that another run would not mend. Without any, the list is empty."""
+    if figures.domain_check == "failed":
+        return []
+    reasons = []
+    share = (figures.unassessed_mm2 or 0) / (figures.tissue_mm2 or 1)
+    if share > MOST_UNASSESSED_SHARE:
+        reasons.append(f"{share:.1%} of the tissue was not assessed, being {_causes(figures)}")
+    if (count := figures.possible_lesion_count) and not figures.lesion_count:
+        reasons.append(
+            "1 possible lesion needs review"
+            if count == 1
+            else f"{count} possible lesions need review"
+        )
+    return reasons
+
+
+def _causes(figures: Figures) -> str:
+    areas = {
+        "unfamiliar to the model": figures.domain_check != "overridden" and figures.unfamiliar_mm2,
+        "excluded by the user": figures.excluded_mm2,
+        "unreadable": figures.unreadable_mm2,
+    }
+    return " or ".join(cause for cause, area in areas.items() if area)
