@@ -68,8 +68,9 @@ def _train_u_net(folder):
     import torch
 
     from wsiseg.training.fit import half_precision, schedule
+    from wsiseg.training.meanings import Meanings
     from wsiseg.training.patches import PatchSampler
-    from wsiseg.training.pool import Pool
+    from wsiseg.training.pool import Pool, pieces_of
     from wsiseg.training.scores import as_batch
 
     torch.manual_seed(0)
@@ -77,9 +78,10 @@ def _train_u_net(folder):
     network.to(memory_format=torch.channels_last)
     optimiser, rng = torch.optim.AdamW(network.parameters(), fused=True), np.random.default_rng(0)
     examples = mosaics.load_glas(mosaics.DATA / "glas").examples
-    sampler, half = PatchSampler(Pool(examples, SLIDE_MPP, 256, []), 256), half_precision("cpu")
+    meanings, half = Meanings.of(range(3), []), half_precision("cpu")
+    sampler = PatchSampler(Pool.of(pieces_of(examples, SLIDE_MPP, 256, meanings)), 256, meanings)
     for step in range(1, U_NET_STEPS + 1):
-        rgb, labels, _ = zip(*(sampler.patch(rng) for _ in range(4)), strict=True)
+        rgb, labels, *_ = zip(*(sampler.patch(rng) for _ in range(4)), strict=True)
         with torch.autocast("cpu", half, enabled=half is not None):
             logits = network(torch.from_numpy(as_batch(rgb)))
         truth = torch.from_numpy(np.stack(labels) > 0).long()

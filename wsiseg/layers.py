@@ -1,5 +1,6 @@
 """What a layer is: the word that methods and stored results share."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,12 @@ from wsiseg.geometry import Colour
 # Okabe and Ito's colours, which stay apart for colour-blind readers and stand out on H&E.
 TUMOUR_COLOUR: Colour = (240, 228, 66)
 OTHER_COLOURS: tuple[Colour, ...] = ((0, 158, 115), (86, 180, 233), (213, 94, 0), (0, 114, 178))
+BACKGROUND_COLOURS: tuple[Colour, ...] = (
+    (204, 121, 167),
+    (0, 114, 178),
+    (230, 159, 0),
+    (86, 180, 233),
+)
 
 LayerKind = Literal["labels", "objects", "probabilities"]
 ColumnGroup = Literal["stain", "colour", "neighbours"]
@@ -44,4 +51,13 @@ def class_colours(classes: tuple[str, ...], tumour: tuple[str, ...] = ()) -> tup
     return (0, 0, 0), *(
         TUMOUR_COLOUR if name in tumour else OTHER_COLOURS[others.index(name) % len(OTHER_COLOURS)]
         for name in classes[1:]
+    )
+
+
+def compartment_colours(by_class: tuple[Colour, ...], part_of: list[int]) -> tuple[Colour, ...]:
+    """A class's first compartment has its colour, and the others take further ones in turn."""
+    further = itertools.cycle(BACKGROUND_COLOURS)
+    return tuple(
+        by_class[label] if part_of.index(label) == number else next(further)
+        for number, label in enumerate(part_of)
     )

@@ -27,7 +27,8 @@ def show(model: Annotated[str, Argument(help="A bundled model or a model folder.
     """Print a model's card."""
     from wsiseg.models.folder import load_model
 
-    print(load_model(model).card.model_dump_json(indent=2))
+    # The lists of images run to thousands of lines.
+    print(load_model(model).card.model_dump_json(indent=2, exclude={"trained_on", "held_out"}))
 
 
 @app.command("import")

@@ -52,14 +52,14 @@ class Legend(Strict):
                 raise ValueError(f"mask_values: '{value}' is neither a number nor '#rrggbb'")
         return self
 
-    def label(self, name: str) -> int:
+    def label_of(self, name: str) -> int:
         return IGNORE if name == IGNORED else self.classes.index(name)
 
     def annotation_label(self, name: str, path: Path) -> int:
         names = {plain_name(each): each for each in self.classes}
         names |= {plain_name(str(drawn)): meant for drawn, meant in self.class_names.items()}
         if plain_name(name) in names:
-            return self.label(names[plain_name(name)])
+            return self.label_of(names[plain_name(name)])
         # QuPath's Negative may mean either "leave out" or "no tumour", so it has to be mapped.
         if EXCLUSION.search(name) and plain_name(name) != "negative":
             return IGNORE
@@ -82,7 +82,9 @@ def load_own(folder: Path, legend: Legend, mpp: float | None) -> Dataset:
         masks = by_stem(subfolder(folder, "masks"), MASK_SUFFIXES)
         pairs = paired(images, masks, "mask", MASK_ENDINGS)
         legend = legend if legend.mask_values else _values_as_labels(legend, pairs, mpp)
-        labels = {mask_value(key): legend.label(name) for key, name in legend.mask_values.items()}
+        labels = {
+            mask_value(key): legend.label_of(name) for key, name in legend.mask_values.items()
+        }
         truths = [(image, ClassMask(mask, labels)) for image, mask in pairs]
     else:
         truths = _annotated(folder, legend)

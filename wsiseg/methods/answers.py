@@ -11,7 +11,7 @@ from wsiseg.methods.base import Block, Outputs
 from wsiseg.methods.enlarging import whole_answer
 from wsiseg.methods.windows import Windows, blend_whole
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Card
-from wsiseg.models.familiarity import Familiarity, tissue_per_cell
+from wsiseg.models.familiarity import Familiarity, checked_distances, tissue_per_cell
 from wsiseg.models.runtime import Runtime, run_with_flips
 from wsiseg.slides.slide import WHITE
 from wsiseg.stains import normalise_stains
@@ -73,12 +73,20 @@ class Pass:
         outputs = run_with_flips(self.runtime, batch) if self.tta else self.runtime.run(batch)
         if not _is_sound(outputs):
             raise SlideError(f"{self.name} gave values that are not probabilities")
-        features = outputs.pop("features", None)
-        if self.familiarity and features is not None:
-            cell_px = FEATURE_CELL_PX * self.step
-            shares = [tissue_per_cell(self.tissue(block, each), cell_px) for each in windows]
-            outputs["distance"] = self.familiarity.distances(features, np.stack(shares))[:, None]
+        features, checks = outputs.pop("features", None), outputs.pop("checks", None)
+        if self.card.domain_check and checks is not None:
+            distances = checked_distances(
+                checks, self._shares(block, windows), self.card.domain_check
+            )
+            outputs |= {"distance": distances[:, None], "foreign": checks[:, :1]}
+        elif self.familiarity and features is not None:
+            distances = self.familiarity.distances(features, self._shares(block, windows))
+            outputs["distance"] = distances[:, None]
         return outputs
+
+    def _shares(self, block: Block, windows: list[Region]) -> Array:
+        cell_px = FEATURE_CELL_PX * self.step
+        return np.stack([tissue_per_cell(self.tissue(block, each), cell_px) for each in windows])
 
 
 def _is_sound(outputs: Outputs) -> bool:
@@ -125,9 +133,11 @@ def answer_for(runtime: Runtime, card: Card, rgb: Array) -> Outputs:
     windows, grid = windows_of(card), Grid(rgb.shape[1], rgb.shape[0], 1)
     padded = np.full((*windows.reach(grid.region, grid).shape, 3), WHITE, np.uint8)
     padded[grid.region.slices] = rgb
-    answers = (
-        (window, {"logits": runtime.run(padded[window.slices][None])["logits"][0]})
-        for window in windows.over(grid.region, grid)
-    )
-    logits = blend_whole(answers, windows, grid.region, grid)["logits"]
-    return whole_answer(logits, len(card.classes), grid.region)
+
+    def answer(window: Region) -> Outputs:
+        outputs = runtime.run(padded[window.slices][None])
+        return {name: outputs[name][0] for name in outputs.keys() & {"logits", "checks"}}
+
+    answers = ((window, answer(window)) for window in windows.over(grid.region, grid))
+    blended = blend_whole(answers, windows, grid.region, grid)
+    return whole_answer(blended.pop("logits"), len(card.classes), grid.region) | blended

@@ -48,21 +48,29 @@ def gated_answers(
 def _stand_in(rough: Outputs, around: Region, full: Pass, window: Region) -> Outputs:
     """The scout's answer, in the form of the full pass's. What it lacks has no say in a blend."""
     design = full.card.architecture
-    name, step = ("logits", MEMBER_STRIDE_PX) if design else ("probabilities", 1)
-    wanted, held = window.coarser(step), around.coarser(step)
-    source = wanted.coarser(SCOUT_STEP)
-    inside = source & held
-    below, beside = source.bottom - inside.bottom, source.right - inside.right
-    planes = np.pad(rough[name][:, *inside.within(held)], [(0, 0), (0, below), (0, beside)], "edge")
-    larger = np.stack([cv2.resize(plane, None, fx=SCOUT_STEP, fy=SCOUT_STEP) for plane in planes])
-    answer = {name: larger[:, *wanted.within(source.scaled(SCOUT_STEP))]}
+    steps = {"logits": MEMBER_STRIDE_PX, "compartments": MEMBER_STRIDE_PX, "probabilities": 1}
+    answer = {
+        name: _enlarged(rough[name], around.coarser(step), window.coarser(step))
+        for name, step in (steps | {"foreign": FEATURE_CELL_PX}).items()
+        if name in rough
+    }
     if design:
         channels = len(design.members) * len(full.card.classes)
-        answer["members"] = np.zeros((channels, *wanted.shape), np.float32)
-    if full.familiarity:
+        answer["members"] = np.zeros((channels, *answer["logits"].shape[1:]), np.float32)
+    if full.familiarity or full.card.domain_check:
         # Exactly on the cut, so that it moves no neighbour's distance across.
         answer["distance"] = np.ones((1, *window.coarser(FEATURE_CELL_PX).shape), np.float32)
     return answer
+
+
+def _enlarged(planes: Array, held: Region, wanted: Region) -> Array:
+    """`planes` cover `held` in the scout's pixels, and `wanted` is in the full pass's."""
+    source = wanted.coarser(SCOUT_STEP)
+    inside = source & held
+    below, beside = source.bottom - inside.bottom, source.right - inside.right
+    planes = np.pad(planes[:, *inside.within(held)], [(0, 0), (0, below), (0, beside)], "edge")
+    larger = np.stack([cv2.resize(plane, None, fx=SCOUT_STEP, fy=SCOUT_STEP) for plane in planes])
+    return larger[:, *wanted.within(source.scaled(SCOUT_STEP))]
 
 
 def _may_be_tumour(block: Block, window: Region, answer: Outputs, full: Pass) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region, cell_sums, paste
-from wsiseg.layers import Layer, class_colours
+from wsiseg.layers import Layer, class_colours, compartment_colours
 from wsiseg.methods import fast, instances
 from wsiseg.methods.answers import Pass, windows_of
 from wsiseg.methods.base import Block, Outputs, Survey, require_fine_enough
@@ -59,13 +59,13 @@ class NetworkMethod:
         library = "torch" if self.precision == "fp16" else "openvino"
         return {
             "runtime": f"{library} {version(library)}",
-            "card": self.model.card.model_dump(mode="json"),
+            "card": self.model.card.model_dump(mode="json", exclude={"trained_on", "held_out"}),
         }
 
     @property
     def layers(self) -> tuple[Layer, ...]:
         card = self.model.card
-        colours = class_colours(card.classes, card.tumour_classes)
+        colours = colours_by_class = class_colours(card.classes, card.tumour_classes)
         layers = [
             Layer(self.name, "labels", card.classes, colours),
             Layer(f"{self.name}.probability", "probabilities", card.classes, colours),
@@ -84,7 +84,20 @@ class NetworkMethod:
         if card.has_boundaries:
             classes, colours = ("background", "object"), ((0, 0, 0), OBJECT_COLOUR)
             layers.append(Layer(f"{self.name}.objects", "objects", classes, colours, columns=()))
-        if self.model.familiarity_file:
+        if card.compartments:
+            classes, colours = (
+                tuple(card.compartments),
+                compartment_colours(colours_by_class, card.answer_labels),
+            )
+            layers.append(
+                Layer(f"{self.name}.compartments", "labels", classes, colours, MEMBER_STRIDE_PX)
+            )
+        if card.domain_check:
+            classes, colours = ("own organ", "other organ"), ((0, 0, 0), UNFAMILIAR_COLOUR)
+            layers.append(
+                Layer(f"{self.name}.foreign", "probabilities", classes, colours, FEATURE_CELL_PX)
+            )
+        if card.domain_check or self.model.familiarity_file:
             classes, colours = ("familiar", "unfamiliar"), ((0, 0, 0), UNFAMILIAR_COLOUR)
             layers.append(
                 Layer(f"{self.name}.unfamiliar", "labels", classes, colours, FEATURE_CELL_PX)
@@ -184,21 +197,38 @@ class NetworkMethod:
         return outputs
 
     def _by_cell(self, block: Block, area: Region, blended: Outputs) -> Outputs:
-        """Where the members disagree, and where the tissue is unfamiliar."""
+        """The coarser layers: disagreement, compartments, and what the checks found."""
         outputs, tissue = {}, block.tissue[block.core.within(block.region)]
 
         def in_core(name: str, step: int) -> Array:
             return blended[name][:, *block.core.coarser(step).within(area.coarser(step))]
 
+        on_tissue = cell_sums(tissue, MEMBER_STRIDE_PX) > 0
         if self._members:
             disputed = self._disagreement(in_core("members", MEMBER_STRIDE_PX))
-            on_tissue = cell_sums(tissue, MEMBER_STRIDE_PX) > 0
             outputs[f"{self.name}.disagreement"] = disputed * on_tissue
+        if "compartments" in blended:
+            both = (in_core(name, MEMBER_STRIDE_PX) for name in ("logits", "compartments"))
+            outputs[f"{self.name}.compartments"] = self._compartments(*both) * on_tissue
         if "distance" in blended:
             is_far = in_core("distance", FEATURE_CELL_PX)[0] > 1
             on_tissue = cell_sums(tissue, FEATURE_CELL_PX) > 0
             outputs[f"{self.name}.unfamiliar"] = (is_far & on_tissue).view(np.uint8)
+            if "foreign" in blended:
+                foreign = cv2.convertScaleAbs(in_core("foreign", FEATURE_CELL_PX)[0], alpha=255)
+                outputs[f"{self.name}.foreign"] = np.stack([255 - foreign, foreign]) * on_tissue
         return outputs
+
+    def _compartments(self, by_class: Array, by_compartment: Array) -> Array:
+        """The likeliest compartment of the likeliest class, so that the two layers agree."""
+        card = self.model.card
+        labels, part_of = most_probable(by_class[: len(card.classes)]), np.array(card.answer_labels)
+        compartments = np.zeros(labels.shape, np.uint8)
+        for label in range(len(card.classes)):
+            own = np.flatnonzero(part_of == label).astype(np.uint8)
+            best = own.take(most_probable(by_compartment[own])) if len(own) > 1 else own[0]
+            np.copyto(compartments, best, where=labels == label)
+        return compartments
 
     def _disagreement(self, answers: Array) -> Array:
         members = np.split(answers, len(self._members))

@@ -63,6 +63,9 @@ class DomainCheck(Strict):
 
     # What a slide must be, as in "this slide is not ...".
     domain: str
+    # The checker's.
+    encoder: str
+    mpp: float = Field(gt=0)
     slide_cut: float = Field(gt=0, lt=1)
     area_cut: float = Field(gt=0, lt=1)
     foreign_cases: int
@@ -125,6 +128,10 @@ class Card(Strict):
             raise ValueError("every class needs a name of its own")
         if self.compartments and set(self.compartments.values()) != set(self.classes):
             raise ValueError("every compartment needs one of the classes, and every class one")
+        if self.compartments and len(self.compartments) == len(self.classes):
+            raise ValueError("compartments must part at least one class")
+        if self.answer_labels[0]:
+            raise ValueError("the first compartment must be the glass, and part of the background")
         if unknown := set(self.adjoining_compartments) - set(self.compartments):
             raise ValueError(f"{sorted(unknown)} are not among the compartments")
         if self.architecture and (self.window_px | self.stride_px) % FEATURE_CELL_PX:
@@ -148,6 +155,18 @@ class Card(Strict):
         return [self.classes.index(name) for name in self.tumour_bed_classes]
 
     @property
-    def compartment_labels(self) -> list[int]:
-        """The label of each compartment's class."""
-        return [self.classes.index(name) for name in self.compartments.values()]
+    def answer_labels(self) -> list[int]:
+        """The class of each compartment, or without any, the classes themselves."""
+        return [self.classes.index(name) for name in self.compartments.values() or self.classes]
+
+    @property
+    def checker_shrink(self) -> float:
+        return self.domain_check.mpp / self.mpp if self.domain_check else 1
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """Of the graph, as a runtime gives them."""
+        if not self.architecture:
+            return ("probabilities",)
+        names = "logits", "members", "checks" if self.domain_check else "features"
+        return (*names, "compartments") if self.compartments else names

@@ -15,7 +15,6 @@ from openvino import opset13
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
-from wsiseg.models.runtime import HYBRID_OUTPUTS
 
 SETTINGS = {
     "INFERENCE_NUM_THREADS": 1,
@@ -39,7 +38,7 @@ class CpuRuntime:
                 f"{graph} is not an ONNX graph that takes "
                 f"(1, 3, {card.window_px}, {card.window_px}): {cause}"
             ) from error
-        names = HYBRID_OUTPUTS if card.architecture else ("probabilities",)
+        names = card.output_names
         self._shapes = {name: list(self._graph.output(n).shape)[1:] for n, name in enumerate(names)}
 
     def run(self, windows: Array) -> dict[str, Array]:
@@ -82,7 +81,7 @@ def _fitted(graph: Any, card: Card) -> Any:
 
 def _check_hybrid(graph: Any, card: Card) -> None:
     logits = [1, len(card.classes) + card.has_boundaries, *[card.window_px // MEMBER_STRIDE_PX] * 2]
-    if len(graph.outputs) != len(HYBRID_OUTPUTS) or list(graph.output(0).shape) != logits:
+    if len(graph.outputs) != len(card.output_names) or list(graph.output(0).shape) != logits:
         raise UsageError(
             f"the graph is not the one that its card describes, with logits of {logits}; "
             "`wsiseg train` writes it again from the folder's checkpoints"

@@ -7,9 +7,9 @@ from onnx import numpy_helper
 
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array
+from wsiseg.models.checker import Checker
 from wsiseg.models.folder import Model
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
-from wsiseg.models.runtime import HYBRID_OUTPUTS
 
 BATCH_SIZE = 16
 
@@ -19,8 +19,9 @@ def load_ensemble(model: Model) -> Ensemble:
     card, design = model.card, model.card.architecture
     if design is None:
         raise UsageError(f"{model.name} is an imported graph, which runs on the CPU only")
-    members = [HybridNetwork(design, attention, len(card.classes)) for attention in design.members]
-    ensemble = Ensemble(members, card.uses_tumour_branch)
+    members = [HybridNetwork(design, attention, card.answer_labels) for attention in design.members]
+    checker = Checker(card.domain_check.encoder) if card.domain_check else None
+    ensemble = Ensemble(members, card.uses_tumour_branch, checker, card.checker_shrink)
     stored = {
         tensor.name: torch.tensor(numpy_helper.to_array(tensor))
         for tensor in onnx.load(model.graph("fp32")).graph.initializer
@@ -40,7 +41,7 @@ class TorchRuntime:
     batch_size = BATCH_SIZE
 
     def __init__(self, model: Model, device: str = "cuda") -> None:
-        self._device = torch.device(device)
+        self._device, self._names = torch.device(device), model.card.output_names
         self._ensemble = load_ensemble(model).to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(self, windows: Array) -> dict[str, Array]:
@@ -50,5 +51,5 @@ class TorchRuntime:
             outputs = self._ensemble(pixels.permute(0, 3, 1, 2) / 255)
         return {
             name: each.float().contiguous().cpu().numpy()
-            for name, each in zip(HYBRID_OUTPUTS, outputs, strict=True)
+            for name, each in zip(self._names, outputs, strict=True)
         }

@@ -1,8 +1,9 @@
-"""How far tissue lies from what a model was trained on, judged by its encoders' features.
+"""Whether an area can be trusted, as a distance from what a model knows. Above 1 it cannot.
 
-There are two tests, and either can fail. Texture: the Mahalanobis distance of the early features.
+A model with a checker takes the distance from that. Any other takes it from its encoders' features,
+by two tests of which either can fail. Texture: the Mahalanobis distance of the early features.
 Structure: how far all the features lean from the training tissue towards decoys that were made
-from it, with its cells but not its architecture. docs/reports.md has the measurements.
+from it, with its cells but not its architecture.
 """
 
 from collections.abc import Mapping
@@ -13,10 +14,11 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from wsiseg.geometry import Array, cell_sums
-from wsiseg.models.card import Precision
+from wsiseg.models.card import DomainCheck, Precision
 
 # A cell is judged with those within this many cells, which evens out the noise of single cells.
 NEIGHBOURHOOD_CELLS = 3
+SPOILT_CUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,39 @@ def save_familiarity(path: Path, statistics: Mapping[Precision, Familiarity]) ->
 
 def describe(features: Array, tissue: Array) -> Array:
     """(h, w, F): each cell's features, averaged over the tissue around it."""
+    means = _around(features, tissue, NEIGHBOURHOOD_CELLS)
+    # The root makes the long-tailed activations more nearly Gaussian.
+    described: Array = np.sign(means) * np.sqrt(np.abs(means))
+    return described
+
+
+def checked_distances(checks: Array, tissue: Array, check: DomainCheck) -> Array:
+    """As `Familiarity.distances`, from the checker's (N, 2, h, w) chances."""
+    return np.stack(
+        [
+            np.maximum(
+                foreign_around(foreign, shares) / check.area_cut,
+                _around(spoilt[None], shares, 1)[..., 0] / SPOILT_CUT,
+            )
+            for (foreign, spoilt), shares in zip(checks, tissue, strict=True)
+        ]
+    )
+
+
+def foreign_around(chances: Array, tissue: Array) -> Array:
+    return _around(chances[None], tissue, NEIGHBOURHOOD_CELLS)[..., 0]
+
+
+def _around(maps: Array, tissue: Array, reach_cells: int) -> Array:
+    """(h, w, F) means of (F, h, w) maps."""
     # Cells that hold glass speak only where no cell is full.
     weights = ((tissue > 0.9) + 1e-3 * tissue**4 + 1e-12).astype(np.float32)
     rows, columns = (
-        np.abs(np.subtract.outer(*[np.arange(n)] * 2)) <= NEIGHBOURHOOD_CELLS for n in tissue.shape
+        np.abs(np.subtract.outer(*[np.arange(n)] * 2)) <= reach_cells for n in tissue.shape
     )
     around = np.kron(rows, columns) * weights.ravel()
-    means = around / around.sum(axis=1, keepdims=True) @ features.reshape(len(features), -1).T
-    # The root makes the long-tailed activations more nearly Gaussian.
-    described: Array = (np.sign(means) * np.sqrt(np.abs(means))).reshape(*tissue.shape, -1)
-    return described
+    means: Array = around / around.sum(axis=1, keepdims=True) @ maps.reshape(len(maps), -1).T
+    return means.reshape(*tissue.shape, -1)
 
 
 def tissue_per_cell(tissue: Array, cell_px: int) -> Array:

@@ -13,14 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wsiseg.geometry import Array
-from wsiseg.models.card import (
-    FEATURE_CELL_PX,
-    IMAGENET_MEAN,
-    IMAGENET_STD,
-    MEMBER_STRIDE_PX,
-    Architecture,
-    Attention,
-)
+from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Architecture, Attention
+from wsiseg.models.checker import Checker, normalise
 
 POOL_CELL_PX = 32
 POOL_CELLS = 5
@@ -114,10 +108,17 @@ class Decoder(nn.Module):
 
 
 class HybridNetwork(nn.Module):
-    """One member: an encoder shared by two segmenting branches and an auxiliary classifier."""
+    """One member: an encoder shared by two segmenting branches and an auxiliary classifier.
+
+    It gives a logit for each compartment or class. `part_of` holds the class of each.
+    """
 
     def __init__(
-        self, design: Architecture, attention: Attention, classes: int, pretrained: bool = False
+        self,
+        design: Architecture,
+        attention: Attention,
+        part_of: Sequence[int],
+        pretrained: bool = False,
     ) -> None:
         super().__init__()
         self.encoder = get_encoder(
@@ -126,7 +127,7 @@ class HybridNetwork(nn.Module):
             weights=pretrained or None,
         )
         stages = self.encoder.out_channels[2:]
-        self.classes, outputs = classes, classes + design.boundaries
+        self.part_of, outputs = list(part_of), len(part_of) + design.boundaries
         self.tumour_branch = Decoder(stages, design.decoder_channels, attention, outputs)
         self.main_branch = Decoder(stages, design.decoder_channels, attention, outputs)
         self.classifier = nn.Linear(stages[-1], 1)
@@ -134,6 +135,10 @@ class HybridNetwork(nn.Module):
     def encode(self, normalised: Tensor) -> list[Tensor]:
         """The encoder's maps at strides 2, 4, 8 and so on. Some encoders leave the first empty."""
         return list(self.encoder(normalised)[1:])
+
+    def segment(self, rgb: Tensor) -> Tensor:
+        logits: Tensor = self.main_branch(self.encode(normalise(rgb))[1:])
+        return logits
 
     def forward(self, rgb: Tensor, has_tumour: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
         """Logits for training: all patches and tumour patches at stride 4, and tumour or not."""
@@ -144,23 +149,28 @@ class HybridNetwork(nn.Module):
         return self.main_branch(stages), tumour, self.classifier(stages[-1].mean((2, 3)))[:, 0]
 
 
-def normalise(rgb: Tensor) -> Tensor:
-    mean, std = (rgb.new_tensor(v).view(1, 3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
-    return (rgb - mean) / std
-
-
 class Ensemble(nn.Module):
     """The members as they are exported. Takes (N, 3, H, W) RGB in 0..1.
 
-    Returns the mean logits (N, C, H/4, W/4), with one more channel if it learned boundaries; each
-    member's probabilities (N, M * C, H/4, W/4); and the encoders' features pooled over cells
-    (N, F, H/64, W/64).
+    Returns, in the order of `output_names`: the classes' mean logits (N, C, H/4, W/4), with one
+    more channel if it learned boundaries; each member's probabilities (N, M * C, H/4, W/4); for
+    cells of 64 px the checker's two chances, or without one the encoders' pooled features; and
+    the logits of the compartments, if there are any.
     """
 
-    def __init__(self, members: Sequence[HybridNetwork], use_tumour_branch: bool) -> None:
+    def __init__(
+        self,
+        members: Sequence[HybridNetwork],
+        use_tumour_branch: bool,
+        checker: Checker | None = None,
+        checker_shrink: float = 1,
+    ) -> None:
         super().__init__()
-        self.members = nn.ModuleList(members)
-        self.classes, self.use_tumour_branch = members[0].classes, use_tumour_branch
+        self.members, self.use_tumour_branch = nn.ModuleList(members), use_tumour_branch
+        self.checker, self.checker_shrink = checker, checker_shrink
+        self.part_of = members[0].part_of
+        self.classes = max(self.part_of) + 1
+        self.has_compartments = self.part_of != list(range(self.classes))
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
         normalised = normalise(rgb)
@@ -175,14 +185,32 @@ class Ensemble(nn.Module):
             features += [
                 F.avg_pool2d(maps, FEATURE_CELL_PX >> n)
                 for n, maps in enumerate(stages, 1)
-                if maps.shape[1]
+                if maps.shape[1] and not self.checker
             ]
-        return (
-            # Logits are what is enlarged, as in training. Probabilities would give stepped edges.
-            sum(answers[1:], answers[0]) / len(answers),
-            torch.cat([answer[:, : self.classes].softmax(1) for answer in answers], 1),
-            torch.cat(features, 1),
+        # Logits are what is enlarged, as in training. Probabilities would give stepped edges.
+        mean = sum(answers[1:], answers[0]) / len(answers)
+        chances = [self._by_class(answer)[:, : self.classes].softmax(1) for answer in answers]
+        by_cell = (
+            self.checker(normalised, self.checker_shrink)
+            if self.checker
+            else torch.cat(features, 1)
         )
+        outputs = self._by_class(mean), torch.cat(chances, 1), by_cell
+        return (*outputs, mean[:, : len(self.part_of)]) if self.has_compartments else outputs
+
+    def _by_class(self, logits: Tensor) -> Tensor:
+        """A class is as likely as its compartments together."""
+        if not self.has_compartments:
+            return logits
+        planes = logits.split(1, dim=1)
+        classes = [
+            torch.cat([planes[n] for n, own in enumerate(self.part_of) if own == label], 1)
+            for label in range(self.classes)
+        ]
+        summed = [
+            each.logsumexp(1, keepdim=True) if each.shape[1] > 1 else each for each in classes
+        ]
+        return torch.cat([*summed, *planes[len(self.part_of) :]], 1)
 
     def early_features(self) -> Array:
         """Which of the pooled features come from strides 2 and 4."""

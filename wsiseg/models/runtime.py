@@ -6,8 +6,6 @@ import numpy as np
 
 from wsiseg.geometry import Array
 
-HYBRID_OUTPUTS = ("logits", "members", "features")
-
 
 class Runtime(Protocol):
     batch_size: int
@@ -15,7 +13,7 @@ class Runtime(Protocol):
     def run(self, windows: Array) -> dict[str, Array]:
         """From (N, H, W, 3) uint8 RGB to float32 (N, channels, h, w) outputs, the caller's to keep.
 
-        An imported graph gives `probabilities`, and a hybrid ensemble gives HYBRID_OUTPUTS.
+        They have the names in the card's `output_names`.
         """
 
 

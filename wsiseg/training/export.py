@@ -9,12 +9,11 @@ from onnx import helper, numpy_helper
 
 from wsiseg.models.card import Card
 from wsiseg.models.hybrid import Ensemble
-from wsiseg.models.runtime import HYBRID_OUTPUTS
 from wsiseg.models.tracing import trace
 
 
 def export_graph(ensemble: Ensemble, card: Card, path: Path) -> None:
-    onnx.save(_with_half_weights(trace(ensemble.cpu(), card.window_px, HYBRID_OUTPUTS)), path)
+    onnx.save(_with_half_weights(trace(ensemble.cpu(), card.window_px, card.output_names)), path)
 
 
 def _is_halved(shape: Iterable[int]) -> bool:

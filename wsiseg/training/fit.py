@@ -1,4 +1,4 @@
-"""Fits one member of the ensemble, resuming from its checkpoint."""
+"""Fits one network, resuming from its checkpoint."""
 
 import copy
 import logging
@@ -10,128 +10,137 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from wsiseg.datasets.labelled import LabelledImage
 from wsiseg.errors import UsageError
-from wsiseg.methods.instances import CONTACT_PX
-from wsiseg.models.hybrid import Ensemble, HybridNetwork
-from wsiseg.training.config import TrainingConfig
-from wsiseg.training.losses import Batch, hybrid_loss
-from wsiseg.training.patches import PatchSampler
-from wsiseg.training.scores import answer_of, held_out_scores
+from wsiseg.training.pool import Place
 
 log = logging.getLogger(__name__)
 
-MOST_LOADERS = 12
+MOST_LOADERS = 15
 # A few held-out images are a noisy judge, so an unsettled network may not win by luck.
 SETTLED = 0.75
+# A place is hard if so much of its patch was wrong. The hardest are kept.
+LEAST_HARD_SHARE = 0.01
+MOST_HARD_PLACES = 500
 # Each checkpoint's step, mean training loss and held-out scores.
 History = list[dict[str, float]]
 
 
 @dataclass(frozen=True)
-class TrainingData:
-    sampler: PatchSampler
-    held_out: Sequence[LabelledImage]
-    tumour_labels: Sequence[int]
+class Course:
+    """What a network is to learn from, and for how long."""
+
     # All that the weights depend on. A checkpoint resumes only under the same recipe.
     recipe: str
-    contact_px: int = CONTACT_PX
-
-    def score(self, ensemble: Ensemble) -> dict[str, float]:
-        answers = [answer_of(ensemble, image.rgb) for image in self.held_out]
-        return held_out_scores(answers, self.held_out, self.tumour_labels)
+    seed: tuple[int, int]
+    steps: int
+    checkpoint_every: int
+    learning_rate: float
+    # Is given the hard places of the stretch before the last checkpoint.
+    draw: Callable[[np.random.Generator, Sequence[Place]], Sequence[Tensor]]
+    # Also gives a row for each place that may be hard: the place, and the share that was wrong.
+    loss: Callable[[Sequence[Tensor]], tuple[Tensor, Tensor]]
+    # Higher is better.
+    score: Callable[[], dict[str, float]]
 
 
 @dataclass(frozen=True)
-class _Batches(Dataset[Batch]):
-    """A batch depends on its step alone, so a resumed run sees what an unbroken one would."""
+class _Batches(Dataset[Sequence[Tensor]]):
+    """A batch depends on its step and checkpoint, so a resumed run sees what any other would."""
 
-    data: TrainingData
-    seed: tuple[int, int]
-    size: int
+    course: Course
+    hard: Sequence[Place]
 
-    def __getitem__(self, step: int) -> Batch:
-        rng = np.random.default_rng([*self.seed, step])
-        patches = [self.data.sampler.patch(rng) for _ in range(self.size)]
-        return Batch.of(patches, self.data.tumour_labels, self.data.contact_px)
+    def __getitem__(self, step: int) -> Sequence[Tensor]:
+        return tuple(self.course.draw(np.random.default_rng([*self.course.seed, step]), self.hard))
 
 
-def fit_member(
-    network: HybridNetwork,
-    index: int,
-    config: TrainingConfig,
-    data: TrainingData,
+def training_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def fit(
+    network: torch.nn.Module,
+    course: Course,
     checkpoint: Path,
     on_step: Callable[[int], None] = lambda step: None,
     on_checkpoint: Callable[[History], None] = lambda history: None,
 ) -> History:
     """Leaves `network` at the checkpoint that scored best on the held-out patients."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = training_device()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     half = half_precision(device)
     scaler = torch.amp.GradScaler(device, enabled=half == torch.float16)
-    state: dict[str, Any] = {"recipe": data.recipe, "step": 0, "best_score": -1.0, "history": []}
+    state: dict[str, Any] = {"recipe": course.recipe, "step": 0, "history": [], "hard": []}
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
-        if state["recipe"] != data.recipe:
+        if state["recipe"] != course.recipe:
             raise UsageError(
                 f"{checkpoint} had other settings, images or labels; choose another --out"
             )
+    if 0 < state["step"] < course.steps:
         network.load_state_dict(state["network"])
         optimiser.load_state_dict(state["optimiser"])
-
-    steps, losses = range(state["step"] + 1, config.steps + 1), []
-    batches = _load(_Batches(data, (config.seed, index), config.batch_size), steps, device)
-    for step, batch in zip(steps, batches, strict=True):
-        optimiser.param_groups[0]["lr"] = config.learning_rate * schedule(step / config.steps)
-        batch = Batch(*(tensor.to(device, non_blocking=True) for tensor in batch))
-        with torch.autocast(device, half, enabled=half is not None):
-            loss = hybrid_loss(network.train(), batch, config.loss_weights)
-        optimiser.zero_grad()
-        scaler.scale(loss).backward()
-        scaler.step(optimiser)
-        scaler.update()
-        losses.append(loss.detach())
-        on_step(step)
-        if step % config.checkpoint_every == 0 or step == config.steps:
-            mean_loss, losses = float(torch.stack(losses).mean()), []
-            _judge(state, network, step, mean_loss, config, data)
-            state |= {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-            torch.save(state, checkpoint.with_suffix(".new"))
-            checkpoint.with_suffix(".new").replace(checkpoint)
-            on_checkpoint(state["history"])
+    while state["step"] < course.steps:
+        last = min(course.steps, state["step"] + course.checkpoint_every)
+        steps, losses, misses = range(state["step"] + 1, last + 1), [], []
+        batches = _load(_Batches(course, [Place(*row) for row in state["hard"]]), steps, device)
+        network.train()
+        for step, batch in zip(steps, batches, strict=True):
+            optimiser.param_groups[0]["lr"] = course.learning_rate * schedule(step / course.steps)
+            with torch.autocast(device, half, enabled=half is not None):
+                loss, missed = course.loss([each.to(device, non_blocking=True) for each in batch])
+            optimiser.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.step(optimiser)
+            scaler.update()
+            losses.append(loss.detach())
+            misses.append(missed)
+            on_step(step)
+        _judge(state, network, last, float(torch.stack(losses).mean()), course)
+        state["hard"] = _hardest(torch.cat(misses).tolist())
+        state |= {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+        torch.save(state, checkpoint.with_suffix(".new"))
+        checkpoint.with_suffix(".new").replace(checkpoint)
+        on_checkpoint(state["history"])
     network.load_state_dict(state["best"])
     return list(state["history"])
 
 
+def _hardest(rows: list[list[float]]) -> list[tuple[int, float, float]]:
+    hard = [row for row in rows if row[0] >= 0 and row[-1] >= LEAST_HARD_SHARE]
+    hard.sort(key=lambda row: -row[-1])
+    return [(int(stock), x, y) for stock, x, y, _ in hard[:MOST_HARD_PLACES]]
+
+
 def _judge(
-    state: dict[str, Any],
-    network: HybridNetwork,
-    step: int,
-    loss: float,
-    config: TrainingConfig,
-    data: TrainingData,
+    state: dict[str, Any], network: torch.nn.Module, step: int, loss: float, course: Course
 ) -> None:
     if not np.isfinite(loss):
         raise UsageError(f"the loss was no longer a number by step {step}; lower `learning_rate`")
-    scores = data.score(Ensemble([network], use_tumour_branch=False))
+    scores = course.score()
     figures = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
-    log.info("step %d/%d: loss %.3f, held-out %s", step, config.steps, loss, figures)
+    log.info("step %d/%d: loss %.3f, held-out %s", step, course.steps, loss, figures)
     state |= {"step": step, "history": [*state["history"], {"step": step, "loss": loss, **scores}]}
-    if step > SETTLED * config.steps and sum(scores.values()) > state["best_score"]:
+    if step > SETTLED * course.steps and sum(scores.values()) >= state.get("best_score", 0):
         state |= {"best_score": sum(scores.values()), "best": copy.deepcopy(network.state_dict())}
 
 
-def _load(batches: _Batches, steps: range, device: str) -> Iterable[Batch]:
+def _load(batches: _Batches, steps: range, device: str) -> Iterable[Sequence[Tensor]]:
     """A GPU would wait for patches, so other processes draw them. A CPU has no core to spare."""
     if device == "cpu":
         return (batches[step] for step in steps)
     loaders = min(MOST_LOADERS, os.cpu_count() or 1)
     return DataLoader(
-        batches, None, sampler=steps, num_workers=loaders, multiprocessing_context="fork"
+        batches,
+        None,
+        sampler=steps,
+        num_workers=loaders,
+        pin_memory=True,
+        multiprocessing_context="fork",
     )
 
 

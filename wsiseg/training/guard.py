@@ -6,13 +6,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from wsiseg.datasets.labelled import Example
 from wsiseg.geometry import Array
 from wsiseg.models.card import FEATURE_CELL_PX, Card, Precision
 from wsiseg.models.familiarity import Familiarity, describe, tissue_per_cell
 from wsiseg.models.runtime import Runtime
 from wsiseg.training.config import TrainingConfig
+from wsiseg.training.meanings import Meanings
 from wsiseg.training.patches import PatchSampler
-from wsiseg.training.pool import Pool
+from wsiseg.training.pool import Pool, pieces_of
 from wsiseg.training.split import Split
 
 # The tests pass these shares of the held-out patients' tissue, restained and rescanned at random.
@@ -29,23 +31,21 @@ Draw = Callable[[], Array]
 def fit_familiarity(
     runtimes: Mapping[Precision, Runtime],
     early: Array,
-    split: Split,
+    splits: Sequence[Split],
+    meanings: Meanings,
     card: Card,
     config: TrainingConfig,
 ) -> dict[Precision, Familiarity]:
     """`early` indexes the features of the encoders' first stages."""
     rng, count, side = np.random.default_rng(config.seed), config.guard_windows, card.window_px
-    own, distant, close, unseen = (
-        PatchSampler(
-            Pool(examples, card.mpp * zoom, side, card.tumour_labels, card.normalise_stains), side
-        )
-        for examples, zoom in [
-            (split.training, 1),
-            (split.training, DECOY_ZOOM),
-            (split.training, 1 / DECOY_ZOOM),
-            (split.held_out, 1),
-        ]
-    )
+
+    def sampler(examples: list[Example], zoom: float) -> PatchSampler:
+        pieces = pieces_of(examples, card.mpp * zoom, side, meanings, card.normalise_stains)
+        return PatchSampler(Pool.of(pieces), side, meanings)
+
+    training = [example for split in splits for example in split.training]
+    own, distant, close = (sampler(training, zoom) for zoom in (1, DECOY_ZOOM, 1 / DECOY_ZOOM))
+    unseen = sampler([example for split in splits for example in split.held_out], 1)
 
     def described(draw: Draw, windows: int) -> Array:
         """(runtimes, cells, features)"""
