@@ -5,7 +5,7 @@ ENVIRONMENTS = .venv .venv-run .venv-ome .venv-peers
 # Where the benchmarks keep their slides and results, about 20 GB.
 WORK ?= runs/bench
 
-.PHONY: demo test lint bench always
+.PHONY: demo test lint bench bench-real always
 
 demo: .venv-run/installed
 	.venv-run/bin/wsiseg demo --out wsiseg-demo
@@ -26,6 +26,12 @@ bench: .venv/installed .venv-peers/installed
 	.venv/bin/python -m benchmarks.fast $(WORK)
 	.venv/bin/python -m benchmarks.scaling $(WORK)
 	.venv/bin/python -m benchmarks.commands $(WORK)
+
+# Fetches whole slides into the folder that WSISEG_LARGE_DATA names.
+bench-real: .venv/installed
+	.venv/bin/python -m benchmarks.public_data
+	.venv/bin/python -m benchmarks.real_slides $(WORK)
+	.venv/bin/python -m benchmarks.against_release $(WORK)
 
 .venv-peers/installed: .venv-peers/pyvenv.cfg benchmarks/peers/requirements.txt
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
