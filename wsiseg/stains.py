@@ -12,7 +12,8 @@ from wsiseg.geometry import Array, Colour
 USUAL_GLASS: Colour = (242, 242, 242)
 # Perpendicular to haematoxylin and DAB (Ruifrok and Johnston 2001), so only eosin points along it.
 AWAY_FROM_IMMUNOSTAIN = np.array([-0.636, 0.710, -0.302], np.float32)
-LEAST_EOSIN = 0.08
+# Immunostains lie below -0.05, and H&E that is pale or very blue only just above 0.
+LEAST_EOSIN = 0.0
 SAMPLE_PX = 200_000
 
 # Macenko et al. 2009: densities below beta are left out, and the stains are the directions at the
