@@ -40,7 +40,11 @@ class Checker(nn.Module):
         """Both chances for each cell of square windows, whose pixels are `shrink` times finer."""
         side = normalised.shape[-1]
         across = max(1, round(side / shrink / TILE_PX))
-        seen = F.interpolate(normalised, across * TILE_PX, mode="bilinear")
+        step, rest = divmod(side, across * TILE_PX)
+        if rest:
+            seen = F.interpolate(normalised, across * TILE_PX, mode="bilinear")
+        else:
+            seen = F.avg_pool2d(normalised, step)
         tiles = seen.reshape(-1, 3, across, TILE_PX, across, TILE_PX).permute(0, 2, 4, 1, 3, 5)
         logits = self._judge(tiles.reshape(-1, 3, TILE_PX, TILE_PX))
         chances = torch.sigmoid(logits).reshape(-1, across, across, 2).permute(0, 3, 1, 2)

@@ -149,13 +149,38 @@ class HybridNetwork(nn.Module):
         return self.main_branch(stages), tumour, self.classifier(stages[-1].mean((2, 3)))[:, 0]
 
 
+class ByClass(nn.Module):
+    """A class is as likely as its compartments together. A boundary's logit passes through.
+
+    It is all 1x1 convolutions, since slicing and joining channels costs OpenVINO far more.
+    """
+
+    def __init__(self, part_of: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        more = outputs - len(part_of)
+        labels = torch.tensor([*part_of, *[max(part_of) + 1] * more])
+        sums = F.one_hot(labels).T.float()[..., None, None]
+        is_boundary = (torch.arange(outputs) >= len(part_of)).float().view(1, -1, 1, 1)
+        self.sums = nn.Buffer(sums * (1 - is_boundary), persistent=False)
+        self.passes = nn.Buffer(sums * is_boundary, persistent=False)
+        self.left_out = nn.Buffer(is_boundary * -1e4, persistent=False)
+        # The boundary's row of sums is empty, and the logarithm of 1 adds nothing to it.
+        self.floor = nn.Buffer(self.passes.sum(1)[None].clamp(1e-30), persistent=False)
+
+    def chances(self, logits: Tensor, channels: int | None = None) -> Tensor:
+        return F.conv2d((logits + self.left_out).softmax(1), self.sums[:channels])
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return (self.chances(logits) + self.floor).log() + F.conv2d(logits, self.passes)
+
+
 class Ensemble(nn.Module):
     """The members as they are exported. Takes (N, 3, H, W) RGB in 0..1.
 
     Returns, in the order of `output_names`: the classes' mean logits (N, C, H/4, W/4), with one
     more channel if it learned boundaries; each member's probabilities (N, M * C, H/4, W/4); for
     cells of 64 px the checker's two chances, or without one the encoders' pooled features; and
-    the logits of the compartments, if there are any.
+    the mean logits as the members gave them, if those are of compartments.
     """
 
     def __init__(
@@ -168,9 +193,10 @@ class Ensemble(nn.Module):
         super().__init__()
         self.members, self.use_tumour_branch = nn.ModuleList(members), use_tumour_branch
         self.checker, self.checker_shrink = checker, checker_shrink
-        self.part_of = members[0].part_of
-        self.classes = max(self.part_of) + 1
-        self.has_compartments = self.part_of != list(range(self.classes))
+        part_of, outputs = members[0].part_of, members[0].main_branch.head.out_channels
+        self.classes = max(part_of) + 1
+        self.by_class = ByClass(part_of, outputs) if len(part_of) > self.classes else None
+        self.to(members[0].classifier.weight.device)
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
         normalised = normalise(rgb)
@@ -189,28 +215,20 @@ class Ensemble(nn.Module):
             ]
         # Logits are what is enlarged, as in training. Probabilities would give stepped edges.
         mean = sum(answers[1:], answers[0]) / len(answers)
-        chances = [self._by_class(answer)[:, : self.classes].softmax(1) for answer in answers]
+        chances = [self._chances(answer) for answer in answers]
         by_cell = (
             self.checker(normalised, self.checker_shrink)
             if self.checker
             else torch.cat(features, 1)
         )
-        outputs = self._by_class(mean), torch.cat(chances, 1), by_cell
-        return (*outputs, mean[:, : len(self.part_of)]) if self.has_compartments else outputs
+        if self.by_class:
+            return self.by_class(mean), torch.cat(chances, 1), by_cell, mean
+        return mean, torch.cat(chances, 1), by_cell
 
-    def _by_class(self, logits: Tensor) -> Tensor:
-        """A class is as likely as its compartments together."""
-        if not self.has_compartments:
-            return logits
-        planes = logits.split(1, dim=1)
-        classes = [
-            torch.cat([planes[n] for n, own in enumerate(self.part_of) if own == label], 1)
-            for label in range(self.classes)
-        ]
-        summed = [
-            each.logsumexp(1, keepdim=True) if each.shape[1] > 1 else each for each in classes
-        ]
-        return torch.cat([*summed, *planes[len(self.part_of) :]], 1)
+    def _chances(self, logits: Tensor) -> Tensor:
+        if self.by_class:
+            return self.by_class.chances(logits, self.classes)
+        return logits[:, : self.classes].softmax(1)
 
     def early_features(self) -> Array:
         """Which of the pooled features come from strides 2 and 4."""

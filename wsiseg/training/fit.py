@@ -100,7 +100,8 @@ def fit(
             losses.append(loss.detach())
             misses.append(missed)
             on_step(step)
-        _judge(state, network, last, float(torch.stack(losses).mean()), course)
+        with torch.autocast(device, half, enabled=half is not None):
+            _judge(state, network, last, float(torch.stack(losses).mean()), course)
         state["hard"] = _hardest(torch.cat(misses).tolist())
         state |= {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
         torch.save(state, checkpoint.with_suffix(".new"))

@@ -20,10 +20,12 @@ from wsiseg.training.patches import Patch
 
 CONTACT_WEIGHT = 3.0
 # Added to the logit of an answer that is not allowed.
-RULED_OUT = -1e4
+RULED_OUT = -50.0
 
 
 class Batch(NamedTuple):
+    """The truth is that of every second row and column, which makes the loss far cheaper."""
+
     rgb: Tensor
     labels: Tensor
     # 1 where objects touch, 0 where they do not, and -1 where that is not known.
@@ -37,6 +39,11 @@ class Batch(NamedTuple):
         for ids, own in zip(objects, touching, strict=True):
             if ids.max() > 0:
                 own |= contacts(ids)
+        # Patches take turns at the even and the odd ones, so that outlines are not shifted.
+        labels, touching = (
+            np.stack([each[n % 2 :: 2, n % 2 :: 2] for n, each in enumerate(maps)])
+            for maps in (labels, touching)
+        )
         return cls(*map(torch.from_numpy, (images, labels, touching, places)))
 
 
@@ -74,7 +81,8 @@ class HybridLoss(torch.nn.Module):
         rgb, labels = batch.rgb.permute(0, 3, 1, 2) / 255, batch.labels.long()
         has_tumour, no_tumour = self.is_tumour[labels].flatten(1).any(1), self.is_no_tumour[labels]
         chosen = has_tumour & (self.weights.tumour_branch > 0)
-        main, tumour, verdict = network(F.avg_pool2d(rgb, self.shrink), chosen)
+        seen = F.avg_pool2d(rgb, self.shrink) if self.shrink > 1 else rgb
+        main, tumour, verdict = network(seen, chosen)
         truth = _Truth(
             self.barred[labels].permute(0, 3, 1, 2),
             labels != IGNORE,

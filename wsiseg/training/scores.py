@@ -39,7 +39,8 @@ def answer_of(ensemble: Ensemble, rgb: Array) -> Outputs:
     padding = [(0, -height % FEATURE_CELL_PX), (0, -width % FEATURE_CELL_PX), (0, 0)]
     batch = torch.from_numpy(as_batch([np.pad(rgb, padding, constant_values=WHITE)]))
     logits = ensemble.eval()(batch.to(next(ensemble.parameters()).device))[0]
-    return whole_answer(logits[0].cpu().numpy(), ensemble.classes, Region(0, 0, width, height))
+    whole = Region(0, 0, width, height)
+    return whole_answer(logits[0].float().cpu().numpy(), ensemble.classes, whole)
 
 
 def ensemble_scores(
