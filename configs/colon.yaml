@@ -1,5 +1,4 @@
-# The bundled `colon` model. `python -m benchmarks.public_data` fetches what it needs, and then:
-#   wsiseg train configs/colon.yaml --out runs/colon
+# The bundled `colon` model. docs/colon.md has the commands that train it.
 # A pixel size beside a file is for one that states none, and was judged from the size of its cells.
 classes: [background, benign gland, tumour]
 compartments:
@@ -265,24 +264,29 @@ data:
       TCGA-RD-A8N9-01A-01-TS1.jpg:
 
 mpp: 1.65
-architecture:
-  encoder: resnet18.tv_in1k
-  decoder_channels: [96, 48, 32]
-  members: [skm, scse]
-  boundaries: true
-teacher:
-  encoder: convnext_tiny.fb_in22k
-  steps: 3000
-patch_px: 256
-batch_size: 48
-steps: 3000
-checker_steps: 3000
-scout_steps: 2000
-checkpoint_every: 1000
-learning_rate: 0.0015
+# The first `colon`, which learned from GlaS alone: two ResNet-18 members, with SKM and with scSE.
+start_from: ../runs/first-colon
+patch_px: 192
+batch_size: 10
+steps: 3300
+checker_steps: 4000
+scout_steps: 2250
+checkpoint_every: 750
+learning_rate: 0.001
 valid_for: >-
   H&E sections of human colon and appendix, scanned at 20x or finer: biopsies, polyps and the
   whole wall.
 terms: >-
   Research only, no commercial use: the terms of GlaS (Sirinukunwattana et al. 2015, 2017) and of
   MoNuSeg carry over to these weights. TERMS.txt credits every source.
+notes:
+  - >-
+    Tumour means invasive carcinoma, and adenoma is benign gland. High-grade dysplasia was allowed to
+    be either, and is often called tumour.
+  - >-
+    It has met one whole slide of colon carcinoma, and was trained on the left half of it. All other
+    colon carcinoma that it learned from came as fields under 0.5 mm wide.
+  - >-
+    Besides `test_patients`, it never saw GlaS's test images, EBHI-Seg's specimens whose number ends
+    in 3 or 7, or Kather's slides HE-07 and HE-09. Most of GlaS's test patients are also in training.
+  - Small bowel is not told from colon.

@@ -1,5 +1,7 @@
 """One contract for every runtime. The torch one also runs on the CPU, so it is always tested."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -85,6 +87,19 @@ def test_with_flips_a_turned_window_gets_the_turned_answer(runtime):
 def test_the_bundled_models_are_small_and_default_to_int8():
     assert sum(file.stat().st_size for file in BUNDLED.rglob("*")) < 50e6
     assert all(wsiseg.load_model(name).has_checked_int8 for name in ("colon", "demo"))
-    assert all(
-        name.startswith("train_") for name in wsiseg.load_model("colon").card.trained_on.values()
-    )
+
+
+def test_colon_saw_nothing_that_is_left_for_testing():
+    card = wsiseg.load_model("colon").card
+    seen = [*card.trained_on.values(), *card.held_out.values()]
+    # GlaS's test images, Kather's test slides and EBHI-Seg's test specimens.
+    assert not [name for name in seen if re.search(r"^test|HE-0[79]|GT\D*\d+[37]-", name)]
+    cases = {case for cases in card.test_patients.values() for case in cases}
+    assert len(cases) >= 13
+    assert not cases & {name.split("/")[0] for name in seen}
+
+
+def test_a_model_folder_of_format_1_still_runs():
+    """`demo` is one, so every test that runs it checks this. Keep a copy if it is trained anew."""
+    assert MODEL.card.format_version == 1
+    assert 0.1 < labels(CpuRuntime(MODEL.graph("int8"), MODEL.card)).mean() < 0.2
