@@ -268,8 +268,8 @@ mpp: 1.65
 start_from: ../runs/first-colon
 patch_px: 192
 batch_size: 10
-steps: 3300
-checker_steps: 4000
+steps: 3750
+checker_steps: 6000
 scout_steps: 2250
 checkpoint_every: 750
 learning_rate: 0.001
