@@ -23,7 +23,7 @@ _HOMES = {
     "open_result": "results.result",
     "open_slide": "slides.opening",
     "quantize_model": "training.quantize",
-    "report": "reports.rebuild",
+    "report": "batch.remeasure",
     "segment": "batch.entry",
     "segment_regions": "methods.regions.segmentation",
     "train": "training.choice",

@@ -1,7 +1,10 @@
 """The errors that wsiseg raises on purpose. Each message is one line that names its cause."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 class WsisegError(Exception):
@@ -16,8 +19,30 @@ class SlideError(WsisegError):
     """One slide cannot be processed. The rest of a batch goes on."""
 
 
+class UnsuitedSlide(SlideError):
+    """Some methods cannot work on a slide. The others still may."""
+
+    def __init__(self, reason: str, methods: tuple[str, ...]) -> None:
+        super().__init__(reason)
+        self.methods = methods
+
+
+class OtherSlide(SlideError):
+    """The file is not the slide that its stored result was made from."""
+
+
+class DamagedResult(UsageError):
+    """A stored result is not as it was written, so its figures cannot be shown."""
+
+
 class RunStopped(WsisegError):
     """The whole run cannot go on, as on a full disk. The same command resumes it."""
+
+
+def as_run_stopped(error: BaseException) -> RunStopped | None:
+    if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+        return RunStopped(f"the results cannot be written: {error.strerror}")
+    return error if isinstance(error, RunStopped) else None
 
 
 def one_line(error: BaseException) -> str:

@@ -6,10 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 # More would mostly wait for the interpreter's lock, each holding a tile.
 MOST_THREADS = 4
 _cores = ContextVar("cores", default=MOST_THREADS)
+
+
+@cache
+def usable_cores() -> int:
+    """Dask knows the limits of containers and affinity. SLURM does not always enforce its own."""
+    from dask.system import CPU_COUNT
+
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
+    return min(CPU_COUNT, int(granted)) if granted.isdigit() and int(granted) else CPU_COUNT
 
 
 @contextmanager
@@ -25,7 +35,7 @@ def in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
     """As `map`. It runs only a little ahead of its reader, so results do not pile up."""
-    count = min(_cores.get(), MOST_THREADS, os.cpu_count() or 1)
+    count = min(_cores.get(), MOST_THREADS, usable_cores())
     if count == 1:
         yield from map(function, items)
         return

@@ -11,6 +11,7 @@ from tests.support import (
     convolution_model,
     damage_tile,
     network,
+    pixel_model,
     read_csv,
     run,
     segment_here,
@@ -36,6 +37,7 @@ def test_every_good_slide_is_done_and_every_bad_one_has_its_reason(tmp_path, sli
     (folder / "text.svs").write_text("not a slide")
     tifffile.imwrite(folder / "sizeless.tif", small_drawing().paint(2))
     damage_tile(folder / "corrupt.svs", 300, 300, level=1)
+    damage_tile(folder / "corrupt.svs", 1200, 1200)
 
     done = run("segment", folder, tmp_path / "gone.svs", "--model", pixel, "--out", out)
     rows = {row["slide"]: row for row in read_csv(out / "slides.csv")}
@@ -53,7 +55,7 @@ def test_every_good_slide_is_done_and_every_bad_one_has_its_reason(tmp_path, sli
     corrupt = rows.pop("corrupt.svs")
     assert (corrupt["status"], float(corrupt["unreadable_mm2"])) == (
         "partial",
-        pytest.approx(0.48**2),
+        pytest.approx(0.12**2, rel=0.04),
     )
     assert sorted(rows) == [
         "a__same.svs",
@@ -126,6 +128,32 @@ def test_unreadable_tissue_is_not_background(tmp_path, slide):
     assert (summary.status, summary.unassessed_mm2) == ("partial", pytest.approx(0.12**2, rel=0.01))
     assert summary.tumour_mm2 == pytest.approx(summary.tissue_mm2 - 0.12**2, rel=1e-3)
     assert result.layer("unreadable")[250, 320] == 1
+
+
+@pytest.mark.parametrize("mpp", [0.5, 2])
+def test_a_damaged_coarse_tile_is_drawn_from_the_finer_level(tmp_path, slide, mpp):
+    damaged, model = shutil.copy(slide, tmp_path / "a.svs"), pixel_model(tmp_path / "model", mpp)
+    for level in range(1, len(wsiseg.info(slide).header.levels)):
+        damage_tile(damaged, 1200 >> 2 * level, 1200 >> 2 * level, level)
+    found, true = (
+        segment_here(path, tmp_path / name, network(model)).summary
+        for path, name in [(damaged, "damaged"), (slide, "sound")]
+    )
+    assert (found.status, found.unreadable_mm2) == ("done", 0)
+    assert found.reason == "damaged tiles were drawn from a finer level"
+    assert found.tissue_mm2 == pytest.approx(true.tissue_mm2, rel=0.002)
+    assert found.tumour_mm2 == pytest.approx(true.tumour_mm2, rel=0.01)
+
+
+def test_what_no_level_shows_is_never_taken_for_glass(tmp_path, pixel):
+    path = small_drawing().write(tmp_path / "a.svs", 2)
+    true = segment_here(path, tmp_path / "sound", network(pixel)).summary
+    for level in range(len(wsiseg.info(path).header.levels)):
+        damage_tile(path, 300 >> 2 * level, 300 >> 2 * level, level)
+    found = segment_here(path, tmp_path / "damaged", network(pixel)).summary
+    assert (found.status, found.unreadable_mm2) == ("partial", pytest.approx(0.48**2, rel=0.01))
+    assert found.unassessed_mm2 == pytest.approx(found.unreadable_mm2, rel=0.01)
+    assert found.tissue_mm2 == pytest.approx(true.tissue_mm2, rel=0.02)
 
 
 def test_a_disk_that_takes_no_more_stops_the_run_and_it_resumes(tmp_path, slide, pixel, segmented):

@@ -164,6 +164,10 @@ def test_what_was_made_otherwise_is_replaced_only_on_request(tmp_path, slide, pi
         segment_here(other, folder, method, **options)
     assert stamps(folder) == before
 
+    if "another" in change:  # The other model's layers rest on the tissue that is replaced.
+        with pytest.raises(SlideError, match="add --model demo to recompute"):
+            segment_here(other, folder, method, overwrite=True, **options)
+        options["drop"] = ("demo",)
     result = segment_here(other, folder, method, overwrite=True, **options)
     assert (
         ("demo" in result.summary.layers)
@@ -200,6 +204,7 @@ def test_a_rerun_tries_only_the_unreadable_blocks_again(tmp_path, slide, monkeyp
 def test_a_damaged_slide_that_was_copied_again_is_redone(tmp_path, slide, pixel, segmented):
     copy = shutil.copy(slide, tmp_path / "a.svs")
     damage_tile(copy, 300, 300, level=1)
+    damage_tile(copy, 1200, 1200)
     assert segment_here(copy, tmp_path / "a", network(pixel)).summary.status == "partial"
     shutil.copy(slide, copy)
     assert segment_here(copy, tmp_path / "a", network(pixel)).summary.status == "done"

@@ -6,11 +6,11 @@ import pytest
 import shapely
 
 from tests import layouts
-from wsiseg.datasets.annotations import read_annotations, without_holes
 from wsiseg.datasets.catalogue import load_dataset
 from wsiseg.datasets.labelled import IGNORE
 from wsiseg.datasets.own import Legend
 from wsiseg.errors import UsageError
+from wsiseg.slides.annotations import read_annotations, without_holes
 
 OUTER, HOLE, ISLAND = (shapely.box(n, n, 100 - n, 100 - n) for n in (10, 30, 45))
 CORNER = shapely.box(0, 0, 20, 20)

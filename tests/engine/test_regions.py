@@ -57,7 +57,7 @@ def test_nothing_claims_a_scale_that_the_micrograph_lacks(micrograph, tmp_path):
     result, _ = micrograph
     [row] = read_csv(result.folder.parent / "slides.csv")
     assert {name for name, value in row.items() if value} == {
-        *("slide", "status", "reason", "region_count", "path", "format_version")
+        *("slide", "status", "reason", "region_count", "path", "format_version", "slide_hash")
     }
     page = (result.folder / "report.html").read_text()
     assert "µm" not in page and "mm²" not in page

@@ -94,4 +94,4 @@ def test_a_refused_slide_is_neither_found_nor_clear(tmp_path):
 def test_a_wrong_list_gives_no_score(folder, tmp_path, text, cause):
     (folder / "wrong.csv").write_text(text)
     with pytest.raises(UsageError, match=cause):
-        read_labelled_slides(folder / "wrong.csv", tmp_path, None)
+        read_labelled_slides(folder / "wrong.csv", None)

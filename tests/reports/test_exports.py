@@ -25,9 +25,10 @@ from wsiseg.reports.exports.tracing import Tracer
 from wsiseg.results.pyramid import PyramidWriter, halve
 from wsiseg.results.result import OVERVIEW_FILE
 from wsiseg.results.summary import Figures, Provenance, SourceFile, StoredLayer, Summary
+from wsiseg.slides.annotations import read_annotations, to_micrometres
 from wsiseg.slides.frame import ORIENTATIONS, Frame
 from wsiseg.slides.identity import content_hash
-from wsiseg.slides.outlines import rasterise, read_outlines
+from wsiseg.slides.outlines import rasterise
 
 CLASSES = ("background", "tumour", "gland")
 COLOURS = class_colours(CLASSES, ("tumour",))
@@ -35,6 +36,11 @@ RING = ellipse(500, 400, 260, 200).difference(ellipse(500, 400, 90))
 GLAND = ellipse(880, 480, 60)
 FOREIGN = {"status": "out_of_domain", "domain_check": "failed"}
 DRAWING = Drawing(1150.5, 760, ellipse(570, 380, 520, 330), RING)
+
+
+def all_outlined(path, frame):
+    areas = [each.area for each in read_annotations(path)]
+    return shapely.union_all(to_micrometres(areas, path, frame))
 
 
 def store(folder, frame, layers, slide=None, **figures):
@@ -193,7 +199,7 @@ def test_geojson_reads_back_as_regions(drawn, tmp_path):
     result = wsiseg.open_result(drawn)
     [path] = wsiseg.export(drawn, "geojson", tmp_path, layers=["tissue"])
     grid = result.pyramid("tissue").grid
-    again = rasterise(read_outlines(path, result.frame).included, grid, grid.region)
+    again = rasterise(all_outlined(path, result.frame), grid, grid.region)
     assert np.array_equal(again, result.pyramid("tissue").read(grid.region))
 
 
@@ -353,6 +359,6 @@ def test_the_command_exports_a_real_run(segmented, tmp_path):
     assert "bad.svs failed" in done.stderr
     result = wsiseg.open_result(out / "drawn.svs")
     grid = result.pyramid("pixel").grid
-    again = rasterise(read_outlines(path, result.frame).included, grid, grid.region)
+    again = rasterise(all_outlined(path, result.frame), grid, grid.region)
     assert again.any()
     assert np.array_equal(again, result.pyramid("pixel").read(grid.region))

@@ -105,7 +105,7 @@ def test_a_pathologists_bed_and_exclusions(tmp_path, two_lesions):
     wsiseg.report(out, clear_regions=True)
     assert wsiseg.open_result(out).summary == original
 
-    with pytest.raises(UsageError, match="is 'Necrosis' tumour bed or left out"):
+    with pytest.raises(UsageError, match="what is 'Necrosis' for"):
         wsiseg.report(out, regions(tmp_path / "b.geojson", Necrosis=(0, 0, 99, 99)))
 
 

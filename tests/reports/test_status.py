@@ -45,7 +45,8 @@ def test_a_slide_with_nothing_assessed_has_no_figures(tmp_path, wide_slide, caus
 
 def test_a_possible_lesion_alone_is_partial_for_the_slide_and_its_case(tmp_path, wide_slide):
     measured(tmp_path / "a", wide_slide, case="A")
-    measured(tmp_path / "b", wide_slide, [(LESION, 0.7)], case="A")
+    (other := tmp_path / "b.svs").write_bytes(wide_slide.read_bytes() + b"\0")
+    measured(tmp_path / "b", other, [(LESION, 0.7)], case="A")
     clean, doubtful = run("report", tmp_path).stdout.splitlines()
     assert clean.startswith("a [net]: done, tissue 32.77 mm², tumour 0 mm²")
     assert doubtful.startswith(

@@ -2,6 +2,9 @@
 
 It was written by `wsiseg segment drawn.svs --model demo --out out`. The log, the report and the
 overlay were left out for their size.
+
+`format_1_batch.tar.xz` is by the same commit: an imported model, a list of one case with a missing
+slide, and its output folder after `report`, with a bed for one slide and a setting for another.
 """
 
 import json
@@ -12,7 +15,9 @@ from pathlib import Path
 import pytest
 
 import wsiseg
-from tests.support import all_arrays, read_csv, run
+from tests.batch.laboratory import contents
+from tests.support import all_arrays, network, read_csv, run, segment_here
+from wsiseg.errors import UsageError
 from wsiseg.results.summary import FORMAT_VERSION
 
 
@@ -60,8 +65,8 @@ def test_it_is_measured_anew_with_the_same_figures(out, command):
 
 def test_a_rerun_says_that_the_model_has_changed_and_how_to_recompute(out, tmp_path):
     model = shutil.copytree(wsiseg.load_model("demo").folder, tmp_path / "demo")
-    with (model / "card.json").open("a") as card:
-        card.write("\n")
+    card = json.loads((model / "card.json").read_text())
+    (model / "card.json").write_text(json.dumps(card | {"stride_px": card["stride_px"] - 64}))
     command = "segment", tmp_path / "drawn.svs", "--model", model, "--out", out, "--workers", 1
     refused = run(*command)
     assert refused.returncode == 1
@@ -70,3 +75,47 @@ def test_a_rerun_says_that_the_model_has_changed_and_how_to_recompute(out, tmp_p
     assert wsiseg.open_result(out).summary.format_version == 1
     assert run(*command, "--overwrite").returncode == 0
     assert wsiseg.open_result(out).summary.format_version == FORMAT_VERSION
+
+
+def test_its_layers_are_those_of_a_run_today_and_are_kept(out, tmp_path):
+    """If this fails, raise the REVISION of the method whose answers have changed."""
+    slide, before = tmp_path / "drawn.svs", wsiseg.open_result(out).summary.provenance.methods
+    now = segment_here(slide, out / "drawn.svs", network("demo")).summary.provenance.methods
+    assert [run.finished for run in now.values()] == [run.finished for run in before.values()]
+    assert now["demo"].settings["model_hash"] == wsiseg.load_model("demo").content_hash()
+    fresh = all_arrays(segment_here(slide, tmp_path / "fresh", network("demo")).folder)
+    for layer in ("tissue", "demo"):
+        # Processors round int8 differently.
+        assert (all_arrays(out)[layer, 0] != fresh[layer, 0]).mean() < 1e-3
+
+
+def test_its_folder_gains_a_record_with_nothing_lost(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format_1_batch.tar.xz")) as archive:
+        archive.extractall(tmp_path)
+    out = tmp_path / "out"
+    before, theirs = read_csv(out / "slides.csv"), contents(out / "a.svs")
+    [case] = read_csv(out / "cases.csv")
+    wsiseg.report(out)
+    for now, row in zip(read_csv(out / "slides.csv"), before, strict=True):
+        kept = {key: cell for key, cell in row.items() if cell and key != "format_version"}
+        assert_holds(now, kept)
+    assert [row["status"] for row in before] == ["done", "done", "failed"]
+    assert read_csv(out / "slides.csv")[1]["min_lesion_area_um2"] == "1000"
+    assert_holds(
+        read_csv(out / "cases.csv")[0], {key: case[key] for key in ("slides", "tumour_mm2")}
+    )
+    assert read_csv(next(out.glob("slides.kept-*.csv"))) == before
+    assert contents(out / "a.svs")[regions := out / "a.svs" / "regions.geojson"] == theirs[regions]
+    assert wsiseg.load_model(tmp_path / "pixel").card.format_version == 1
+    outcome = wsiseg.segment(tmp_path / "list.csv", out, model=tmp_path / "pixel", workers=1)
+    assert [row["status"] for row in outcome.rows] == ["done", "done", "failed"]
+    assert "blocks to do" not in (out / "wsiseg.log").read_text()
+    assert [row["tumour_mm2"] for row in read_csv(out / "slides.csv")] == [
+        row["tumour_mm2"] for row in before
+    ]
+
+
+def test_a_shard_that_it_has_lost_is_noticed(out):
+    (out / "drawn.svs" / "demo.ome.zarr/0/c/0/0").unlink()
+    with pytest.raises(UsageError, match=r"demo\.ome\.zarr is missing or damaged"):
+        wsiseg.report(out)

@@ -11,7 +11,8 @@ import wsiseg
 from tests.ome import validate_and_read
 from tests.support import assert_same_arrays
 from wsiseg.results import publishing
-from wsiseg.results.rows import CASE_COLUMNS, SLIDE_COLUMNS
+from wsiseg.results.cases import CASE_COLUMNS
+from wsiseg.results.rows import SLIDE_COLUMNS
 from wsiseg.results.summary import Summary
 
 
@@ -38,6 +39,7 @@ def test_the_summary_records_how_it_was_made(segmented, pixel):
     assert summary["layers"]["pixel"]["classes"] == ["background", "tumour"]
     assert sum(summary["class_mm2"].values()) == pytest.approx(summary["tissue_mm2"])
     assert run["settings"] == {
+        "revision": 1,
         "model_hash": wsiseg.load_model(pixel).content_hash(),
         "precision": "fp32",
         "tta": False,
@@ -76,7 +78,7 @@ def test_publishing_that_was_cut_short_is_finished_later(
     rename, budget = Path.rename, iter(range(moves_made))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         patch.setattr(Path, "rename", lambda path, target: (next(budget), rename(path, target)))
-        publishing.publish(folder, {name: work / name for name in names}, [])
+        publishing.publish(folder, publishing.Changes({it: work / it for it in names}, [], []))
     assert (folder / "summary.json").exists() == (moves_made == len(names))
     publishing.finish_all_publishing(tmp_path)
     assert_same_arrays(original, folder)

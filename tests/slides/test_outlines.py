@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Grid, Region
 from wsiseg.slides.frame import Frame
-from wsiseg.slides.outlines import rasterise, read_outlines
+from wsiseg.slides.outlines import rasterise
+from wsiseg.slides.roles import Drawn
 
 SQUARE = {"type": "Polygon", "coordinates": [[[0, 0], [100, 0], [100, 100], [0, 100], [0, 0]]]}
 FEATURE = {"type": "Feature", "geometry": SQUARE, "properties": {}}
@@ -34,7 +35,7 @@ def test_a_pixel_is_set_if_its_centre_is_inside(seed, mpp, x, y):
 )
 def test_every_form_lands_past_the_bounds_offset(tmp_path, content, encoding):
     (tmp_path / "a.json").write_text(json.dumps(content), encoding=encoding)
-    assert read_outlines(tmp_path / "a.json", FRAME).included.bounds == (100, 200, 150, 250)
+    assert Drawn(tmp_path / "a.json").as_bed(FRAME).included.bounds == (100, 200, 150, 250)
 
 
 @pytest.mark.parametrize(
@@ -49,4 +50,4 @@ def test_every_form_lands_past_the_bounds_offset(tmp_path, content, encoding):
 def test_bad_regions_name_the_cause(tmp_path, text, cause):
     (tmp_path / "a.json").write_text(text)
     with pytest.raises(UsageError, match=cause):
-        read_outlines(tmp_path / "a.json", FRAME)
+        Drawn(tmp_path / "a.json").as_bed(FRAME)

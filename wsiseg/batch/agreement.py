@@ -19,7 +19,7 @@ def own_version() -> str:
 @contextmanager
 def run_marker(out: Path) -> Iterator[Path]:
     """A file that exists while this run does. Tasks left over from a dead run find theirs gone."""
-    for stale in out.glob(".run-*"):
+    for stale in out.glob(".run-" + "[0-9a-f]" * 32):
         stale.unlink()
     marker = out / f".run-{uuid4().hex}"
     marker.touch()

@@ -1,10 +1,11 @@
 """From names in the settings to the methods to run, each checked before any slide is read."""
 
-import shutil
+import logging
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.util import find_spec
+from pathlib import Path
 
+from wsiseg.batch.gpus import usable_gpus
 from wsiseg.batch.settings import Settings
 from wsiseg.errors import UsageError
 from wsiseg.methods.base import Method
@@ -18,6 +19,8 @@ from wsiseg.models.card import SCOUT_STEP, Precision
 from wsiseg.models.folder import Model, bundled_names, load_model
 from wsiseg.records import suggestion
 from wsiseg.results.result import UNREADABLE_LAYER
+
+log = logging.getLogger(__name__)
 
 # The methods that need no model, each made from the settings.
 MAKERS: dict[str, Callable[[Settings], Method]] = {
@@ -44,6 +47,8 @@ def choose_methods(settings: Settings) -> tuple[Method, ...]:
         raise UsageError(
             f"calcifications is for mammograms and {min(others)} for slides; run them apart"
         )
+    if both := {Tissue.name, *(Path(it).name for it in others)} & {*settings.drop}:
+        raise UsageError(f"--drop {min(both)}: that is to be computed by this very call")
     models = list({model.folder: model for model in map(load_model, settings.model)}.values())
     on_gpu = _use_gpu(settings, models)
     methods = tuple(_network(model, settings, on_gpu) for model in models)
@@ -54,31 +59,18 @@ def choose_methods(settings: Settings) -> tuple[Method, ...]:
     return *methods, *(make(settings) for name, make in MAKERS.items() if name in settings.method)
 
 
-def local_gpus() -> int:
-    # Importing torch takes seconds, so only where there is a driver to use.
-    if not (
-        shutil.which("nvidia-smi")
-        and find_spec("torch")
-        and find_spec("segmentation_models_pytorch")
-    ):
-        return 0
-    import torch
-
-    return torch.cuda.device_count()
-
-
 def _use_gpu(settings: Settings, models: list[Model]) -> bool:
     is_local = not (settings.scheduler or settings.jobqueue)
     imported = [model.name for model in models if not model.card.architecture]
     if settings.device == "auto":
         suits = models and is_local and not imported and not settings.precision
-        return bool(suits and local_gpus())
+        if suits and not usable_gpus().ids and usable_gpus().has_driver:
+            log.warning("running on the CPU, since %s", usable_gpus().problem)
+        return bool(suits and usable_gpus().ids)
     if settings.device == "cpu":
         return False
-    if is_local and not local_gpus():
-        raise UsageError(
-            "--device cuda: no CUDA GPU was found, or wsiseg's `gpu` extra is not installed"
-        )
+    if is_local and not usable_gpus().ids:
+        raise UsageError(f"--device cuda: {usable_gpus().problem}")
     if imported:
         raise UsageError(
             f"--device cuda: {imported[0]} is an imported graph, which runs on the CPU only"
@@ -98,7 +90,8 @@ def _network(model: Model, settings: Settings, on_gpu: bool) -> NetworkMethod:
 def _runnable(model: Model, settings: Settings, on_gpu: bool) -> NetworkMethod:
     in_int8 = model.has_checked_int8 and settings.precision != "fp32"
     on_cpu: Precision = "int8" if in_int8 else "fp32"
-    return NetworkMethod(model, model.content_hash(), "fp16" if on_gpu else on_cpu)
+    precision, is_named = "fp16" if on_gpu else on_cpu, bool(settings.precision)
+    return NetworkMethod(model, model.content_hash(), precision, is_precision_named=is_named)
 
 
 def _scout_of(model: Model) -> Model:

@@ -4,26 +4,23 @@ Whatever is started here speaks only TLS, with keys made for this run, and serve
 """
 
 import logging
-import math
-import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
-from dask.system import CPU_COUNT
-from distributed import Client, Security, SpecCluster
+from distributed import Client, Scheduler, SchedulerPlugin, Security, SpecCluster
 from distributed.system import MEMORY_LIMIT
 
 from wsiseg.batch.interrupts import uninterrupted
+from wsiseg.batch.job_queue import QueuedJobs
 from wsiseg.batch.local_workers import LocalWorkers
-from wsiseg.batch.settings import JobQueue, Settings
+from wsiseg.batch.settings import Settings
 from wsiseg.batch.worker import PrivateScheduler
 from wsiseg.errors import RunStopped, UsageError, one_line
+from wsiseg.threads import usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +28,7 @@ BYTES_PER_WORKER = 1 << 30
 MOST_THREADS_PER_GPU = 8
 CONNECT_TIMEOUT_S = 10
 WITHOUT_WORKERS_S = 300
-JOB_QUEUES = {"htcondor": "HTCondor", "moab": "Moab"}
+TASK_PREFIX = "wsiseg-"
 DASK_SETTINGS = {
     # A task that kills its worker comes straight back, for `dispatch` to try alone.
     "distributed.scheduler.allowed-failures": 0,
@@ -76,33 +73,37 @@ class Cluster:
 
 
 @contextmanager
-def open_cluster(settings: Settings, workers: LocalWorkers, gpus: int) -> Iterator[Cluster]:
+def open_cluster(
+    settings: Settings, workers: LocalWorkers | None, gpus: Sequence[str]
+) -> Iterator[Cluster]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(DASK_SETTINGS))
         # What goes wrong reaches the user as a slide's reason, not as Dask's tracebacks.
         dask_log = logging.getLogger("distributed")
         stack.callback(dask_log.setLevel, dask_log.level)
         dask_log.setLevel(logging.CRITICAL + 1)
-        if settings.scheduler or settings.jobqueue:
+        if workers and (settings.scheduler or settings.jobqueue):
             workers.close()
         if settings.scheduler:
-            yield Cluster(stack.enter_context(_connect(settings)))
+            _no_retries(stack, client := stack.enter_context(_connect(settings)))
+            yield Cluster(client)
         elif settings.jobqueue:
-            yield _queued(stack, settings.jobqueue)
+            jobs = QueuedJobs(stack, settings.jobqueue)
+            yield Cluster(jobs.client, jobs.upkeep, settings.jobqueue.wait_h * 3600)
         else:
+            assert workers
             yield _local(stack, workers, settings.workers, gpus)
 
 
-def _local(stack: ExitStack, workers: LocalWorkers, count: int | None, gpus: int) -> Cluster:
+def _local(
+    stack: ExitStack, workers: LocalWorkers, count: int | None, gpus: Sequence[str]
+) -> Cluster:
     if gpus:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
-        environments = [
-            {"CUDA_VISIBLE_DEVICES": gpu} for gpu in visible[: min(gpus, count or gpus)]
-        ]
+        environments = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus[:count]]
         # While one thread has the GPU, the others decode and write.
-        threads = min(MOST_THREADS_PER_GPU, max(2, CPU_COUNT // len(environments)))
+        threads = min(MOST_THREADS_PER_GPU, max(2, usable_cores() // len(environments)))
     else:
-        count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
+        count = count or max(1, min(usable_cores(), MEMORY_LIMIT // BYTES_PER_WORKER))
         environments, threads = [{}] * count, 1
     security = Security.temporary()
     options = {"host": "127.0.0.1", "port": 0, "protocol": "tls", "security": security}
@@ -139,37 +140,22 @@ def _connect(settings: Settings) -> Client:
         ) from error
 
 
-def _queued(stack: ExitStack, queue: JobQueue) -> Cluster:
-    try:
-        import dask_jobqueue
-    except ImportError as error:
-        raise UsageError("a job queue needs wsiseg's `cluster` extra (dask-jobqueue)") from error
-    if fixed := {"security", "protocol", "scheduler_cls", "nanny"} & set(queue.options):
-        raise UsageError(f"jobqueue: options: wsiseg sets '{fixed.pop()}' itself")
-    options: dict[str, Any] = {"processes": queue.options.get("cores"), **queue.options}
-    private = ["--worker-class", "wsiseg.batch.worker.PrivateWorker", "--no-dashboard"]
-    options["worker_extra_args"] = [*options.get("worker_extra_args", []), *private]
-    options["scheduler_options"] = {**options.get("scheduler_options", {}), "dashboard": False}
-    # The jobs read the run's keys from shared storage, in a folder that only this user can enter.
-    keys = TemporaryDirectory(
-        prefix=".wsiseg-keys-", dir=options.get("shared_temp_directory", Path.cwd())
-    )
-    options["shared_temp_directory"] = stack.enter_context(keys)
-    kind = getattr(dask_jobqueue, f"{JOB_QUEUES.get(queue.kind, queue.kind.upper())}Cluster")
-    try:
-        cluster = stack.enter_context(
-            kind(security=True, scheduler_cls=PrivateScheduler, **options)
-        )
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise UsageError(f"jobqueue: {one_line(error)}") from error
+def _no_retries(stack: ExitStack, client: Client) -> None:
+    """Someone else's scheduler would hand a task that kills workers to one after another."""
 
-    def keep_jobs_queued() -> None:
-        """Dask forgets a job whose workers are gone, as at its time limit. This submits another."""
-        try:
-            cluster.scale(jobs=queue.jobs)
-            cluster.sync(cluster._correct_state)
-        except (OSError, RuntimeError) as error:
-            raise RunStopped(f"the job queue refused a job ({one_line(error)})") from error
+    # Defined here, it travels as code, and the scheduler needs no wsiseg.
+    class FailAtOnce(SchedulerPlugin):
+        def start(self, scheduler: Scheduler) -> None:  # type: ignore[override]
+            self.scheduler = scheduler
 
-    client = stack.enter_context(Client(cluster, set_as_default=False))
-    return Cluster(client, keep_jobs_queued, patience_s=math.inf)
+        def transition(self, key: Any, start: str, finish: str, *more: Any, **rest: Any) -> None:
+            if finish == "processing" and str(key).startswith(TASK_PREFIX):
+                self.scheduler.tasks[key].suspicious = self.scheduler.allowed_failures
+
+    client.register_plugin(FailAtOnce(), name=(name := f"wsiseg-{client.id}"))
+
+    @stack.callback
+    def unregister() -> None:
+        with suppress(OSError, RuntimeError):
+            if client.status == "running":
+                client.unregister_scheduler_plugin(name)

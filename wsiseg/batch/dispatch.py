@@ -4,7 +4,6 @@ A slide's work is a generator. It yields a list of tasks, and is resumed with th
 with a SlideError if one of them failed.
 """
 
-import errno
 import logging
 import time
 import traceback
@@ -20,17 +19,27 @@ from uuid import uuid4
 
 from distributed import Future, KilledWorker, get_worker
 
-from wsiseg.batch.cluster import Cluster
+from wsiseg.batch.cluster import TASK_PREFIX, Cluster
 from wsiseg.batch.interrupts import uninterrupted
 from wsiseg.engine.clock import running_task
-from wsiseg.errors import RunStopped, SlideError, WsisegError, one_line
+from wsiseg.engine.watchdog import not_frozen
+from wsiseg.errors import (
+    DamagedResult,
+    OtherSlide,
+    RunStopped,
+    SlideError,
+    WsisegError,
+    as_run_stopped,
+    one_line,
+)
 from wsiseg.threads import using_cores
 
 log = logging.getLogger(__name__)
 
 TASKS_PER_THREAD = 2
 TICK_S = 1.0
-CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+# A worker may be frozen for so many times as long as a tile may take, since loading can freeze it.
+FROZEN_FACTOR = 5
 
 
 @dataclass(frozen=True)
@@ -60,31 +69,33 @@ class _Slide:
     error: WsisegError | None = None
 
 
-def as_run_stopped(error: BaseException) -> RunStopped | None:
-    if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
-        return RunStopped(f"the results cannot be written: {error.strerror}")
-    return error if isinstance(error, RunStopped) else None
-
-
 def _guarded(
-    run: str, check: Callable[[], None], call: Callable[[], Any], cores: int
+    run: str, check: Callable[[], None], frozen_s: float, call: Callable[[], Any], cores: int
 ) -> tuple[Any, str]:
     """The result, and the worker. Errors come back as values, even those that cannot be pickled."""
     try:
-        with running_task(run), using_cores(cores):
+        with running_task(run), using_cores(cores), not_frozen(frozen_s):
             check()
             result = call()
     except Exception as error:
         details = "" if isinstance(error, WsisegError) else traceback.format_exc()
-        result = _Failure(as_run_stopped(error) or SlideError(one_line(error)), details)
+        kind = type(error) if isinstance(error, OtherSlide | DamagedResult) else SlideError
+        result = _Failure(as_run_stopped(error) or kind(one_line(error)), details)
     return result, get_worker().address
 
 
 class Dispatcher:
     """`check` runs on the worker before each task; `on_tick` runs here about once a second."""
 
-    def __init__(self, cluster: Cluster, check: Callable[[], None], on_tick: Callable[[], None]):
-        self._cluster, self._check, self._on_tick = cluster, check, on_tick
+    def __init__(
+        self,
+        cluster: Cluster,
+        check: Callable[[], None],
+        on_tick: Callable[[], None],
+        hang_after_s: float,
+    ):
+        self._cluster, self._on_tick = cluster, on_tick
+        self._guard = partial(_guarded, cluster.client.id, check, FROZEN_FACTOR * hang_after_s)
         self._active: list[_Slide] = []
         self._flying: dict[Future[Any], tuple[_Slide, int, Task]] = {}
         self._landed: SimpleQueue[Future[Any]] = SimpleQueue()
@@ -135,11 +146,11 @@ class Dispatcher:
     @uninterrupted()
     def _submit(self, slide: _Slide, index: int, task: Task) -> Future[Any]:
         # As one partial, the arguments are pickled whole and Dask does not search through them.
-        call = partial(_guarded, self._cluster.client.id, self._check, task.call, task.cores)
+        call = partial(self._guard, task.call, task.cores)
         # A task that runs alone goes where the slide is open and the libraries are loaded.
         warm = None if self._flying else self._last_worker
         future: Future[Any] = self._cluster.client.submit(
-            call, key=f"wsiseg-{uuid4().hex}", workers=warm, allow_other_workers=bool(warm)
+            call, key=f"{TASK_PREFIX}{uuid4().hex}", workers=warm, allow_other_workers=bool(warm)
         )
         self._flying[future] = slide, index, task
         future.add_done_callback(self._landed.put)

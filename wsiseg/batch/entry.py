@@ -1,7 +1,7 @@
 """`segment`. Imports are much of a small run, so the workers' imports begin before its own."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +38,8 @@ def segment(
     `options` are the keys of a settings file, such as `model="colon"` or `workers=2`. A slide that
     fails gets a row that says why. A wrong call raises UsageError, and a full disk RunStopped.
     """
-    with closing(LocalWorkers(["wsiseg.models.cpu"] if options.get("model") else [])) as workers:
+    modules = ["wsiseg.models.cpu"] if options.get("model") else []
+    with nullcontext() if options.get("scheduler") else closing(LocalWorkers(modules)) as workers:
         from wsiseg.batch.run import run_batch
         from wsiseg.batch.settings import load_settings
 

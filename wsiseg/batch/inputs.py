@@ -1,33 +1,28 @@
-"""From what the user typed to a list of slides, each once and each with a name of its own."""
+"""From what the user typed to a list of slides, each once."""
 
 import os
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wsiseg.batch.slide_list import LIST_SUFFIXES, SLIDE_SUFFIXES, SlideInput, read_slide_list
+from wsiseg.batch.list_cells import LIST_SUFFIXES
+from wsiseg.batch.slide_list import SLIDE_SUFFIXES, SlideInput, read_slide_list
 from wsiseg.errors import UsageError
-from wsiseg.reports.tables import BATCH_FILES
 from wsiseg.results.summary import SUMMARY_FILE
 from wsiseg.slides.companions import dicom_series, files_of, is_dicom_mammogram, is_zarr
 from wsiseg.slides.deepzoom_folder import dzi_of, is_tile_folder, tile_folder_around, why_no_slide
 
-LONGEST_NAME_BYTES = 250
+
+def gather_slides(inputs: Sequence[Path], out: Path) -> list[SlideInput]:
+    return each_once([slide for given in inputs for slide in _expand(given, out)])
 
 
-def gather_slides(
-    inputs: Sequence[Path], out: Path, earlier: Mapping[str, str]
-) -> dict[str, SlideInput]:
-    """Slides by the names of their result folders. `earlier` gives those names by slide path."""
-    return name_slides([slide for given in inputs for slide in _expand(given, out)], out, earlier)
+def is_one_slide(inputs: Sequence[Path], slides: Sequence[SlideInput]) -> bool:
+    """A folder or a list means the same however many slides it happens to hold."""
+    return len(slides) == 1 and not (slides[0].origin or any(map(_is_searched, inputs)))
 
 
-def name_slides(
-    mentioned: Sequence[SlideInput], out: Path, earlier: Mapping[str, str]
-) -> dict[str, SlideInput]:
+def each_once(mentioned: Sequence[SlideInput]) -> list[SlideInput]:
     slides: dict[object, SlideInput] = {}
     for slide in mentioned:
         # Links stay unresolved, because a link's own name is the one that the user knows.
@@ -40,13 +35,7 @@ def name_slides(
         slides[key] = _merged(slides[key], slide) if key in slides else slide
     if not slides:
         raise UsageError("name at least one slide, folder or slide list")
-    named = _named(list(slides.values()), earlier)
-    for name in named:
-        if (out / name).is_file() or is_zarr(out / name):
-            raise UsageError(
-                f"the results would take the place of {out / name}; choose another --out"
-            )
-    return named
+    return list(slides.values())
 
 
 def _expand(given: Path, out: Path) -> list[SlideInput]:
@@ -105,46 +94,10 @@ def _is_unmarked_dicom(path: Path) -> bool:
 
 def _merged(first: SlideInput, second: SlideInput) -> SlideInput:
     """A slide given twice is done once, if the two mentions do not contradict each other."""
-    for key in ("name", "mpp", "case", "regions", "label"):
+    for key in ("name", "mpp", "case", "regions", "bed", "label"):
         one, other = getattr(first, key), getattr(second, key)
         if one and other and one != other:
             raise UsageError(f"{first.path} is listed twice, with {key} '{one}' and '{other}'")
         first = replace(first, **{key: one or other})
-    return first
-
-
-def _named(slides: list[SlideInput], earlier: Mapping[str, str]) -> dict[str, SlideInput]:
-    """A slide keeps the name that it had. Two of one name take their folders' names in front."""
-    plain = Counter(_folded(_safe(slide.name or slide.path.name)) for slide in slides)
-    taken = {_folded(name): None for name in BATCH_FILES}
-    names: dict[SlideInput, str] = {}
-    fixed = {slide: slide.name or earlier.get(str(slide.path)) for slide in slides}
-    for slide in sorted(slides, key=lambda slide: (not slide.name, not fixed[slide], slide.path)):
-        if slide.name and _folded(_safe(slide.name)) in taken:
-            raise UsageError(
-                f"the name '{slide.name}' is used twice, or is that of one of the batch's own files"
-            )
-        parts = slide.path.parts[1:]
-        shared = plain[_folded(_safe(slide.path.name))] > 1
-        options = [fixed[slide]] if fixed[slide] else []
-        options += ["__".join(parts[-depth:]) for depth in range(1 + shared, len(parts) + 1)]
-        options += [
-            f"{slide.path.name} ({number})"
-            for number in range(2, 2 + plain[_folded(_safe(slide.path.name))])
-        ]
-        names[slide] = next(
-            name for option in options if _folded(name := _safe(str(option))) not in taken
-        )
-        taken[_folded(names[slide])] = None
-    return {names[slide]: slide for slide in slides}
-
-
-def _safe(name: str) -> str:
-    """A name that is one folder, and not a hidden one."""
-    name = re.sub(r"^\.|[/\\\x00-\x1f\ud800-\udfff]", "_", name)
-    return name.encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
-
-
-def _folded(name: str) -> str:
-    """Some file systems ignore letter case and how accents are composed."""
-    return unicodedata.normalize("NFC", name).casefold()
+    columns = {**second.columns, **first.columns}
+    return replace(first, columns=columns, origin=first.origin or second.origin)

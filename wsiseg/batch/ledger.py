@@ -1,91 +1,189 @@
-"""Keeps the batch's tables current: this run's slides, and those that earlier runs left."""
+"""Keeps an output folder's record and tables current while a run or a report goes on."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from wsiseg.batch.slide_list import SlideInput
-from wsiseg.reports.tables import stored_rows, write_batch_pages, write_tables
+from wsiseg.batch.adoption import Stored, adopt_results, first_record, notice_rescans, read_results
+from wsiseg.batch.own_files import replace_own
+from wsiseg.batch.record import Entry, read_record, write_record
+from wsiseg.errors import DamagedResult, OtherSlide, UsageError, one_line
+from wsiseg.notices import NOTICE, some_of
+from wsiseg.records import suggestion
+from wsiseg.reports.tables import INDEX_FILE, index_page, tables
 from wsiseg.results.files import write_whole
-from wsiseg.results.publishing import WORK_FOLDER
+from wsiseg.results.publishing import WORK_FOLDER, discard_work, work_folder
 from wsiseg.results.rows import Rows, is_damaged, slide_rows
-from wsiseg.results.summary import SUMMARY_FILE, Summary
+from wsiseg.results.summary import SUMMARY_FILE, Status, Summary
+from wsiseg.slides.identity import Stamp
 
 log = logging.getLogger(__name__)
 
-
-def names_by_path(out: Path) -> dict[str, str]:
-    """The names under which earlier runs stored their slides."""
-    return {rows[0]["path"]: name for name, rows in stored_rows(out).items() if rows[0]["path"]}
+RESCANNED = "the file is no longer the slide that was measured; `segment --overwrite` measures it"
+MISSING = "its result is missing; run `segment` again, or `report --forget` it"
 
 
 class Ledger:
-    def __init__(self, out: Path, slides: Mapping[str, SlideInput], writes: bool) -> None:
-        self._out, self._slides, self._writes = out, slides, writes
-        self._stored = stored_rows(out)
-        self._own: dict[str, Rows] = {}
-        self._is_stale = True
-        for name in slides:
-            self._note(Summary(slide=name, status="pending"))
+    """`checked_later` holds the paths whose content the run is about to check anyway."""
 
-    @property
-    def own_rows(self) -> Rows:
-        return [row for rows in self._own.values() for row in rows]
+    def __init__(self, out: Path, writes: bool, checked_later: Container[str] = ()) -> None:
+        self.out, self._writes = out, writes
+        record = read_record(out, writes)
+        self._stored = read_results(out, record.slides if record else ())
+        self.record = record or first_record(out, self._stored)
+        adopt_results(self.record, self._stored)
+        notice_rescans(self.record, checked_later)
+        # What this call made of each slide, which the tables need not show.
+        self._outcomes: dict[str, Rows] = {}
+        self._is_stale = True
+
+    def has_result(self, name: str) -> bool:
+        return name in self._stored and self._stored[name].source is not None
+
+    def rows_of(self, names: Iterable[str]) -> Rows:
+        return [row for name in names for row in self._rows(name)]
+
+    def outcomes_of(self, names: Iterable[str]) -> Rows:
+        return [row for name in names for row in self._outcomes.get(name) or self._rows(name)]
 
     @property
     def ok(self) -> bool:
-        """Whether the run did all that it could. A slide may still need a person's review."""
-        return not any(row["status"] == "failed" or is_damaged(row) for row in self.own_rows)
+        """Whether the call did all that it could. A slide may still need a person's review."""
+        rows = (row for rows in self._outcomes.values() for row in rows)
+        return not any(row["status"] == "failed" or is_damaged(row) for row in rows)
+
+    def _rows(self, name: str) -> Rows:
+        entry, stored = self.record.slides[name], self._stored.get(name)
+        if entry.is_rescanned or entry.damage:
+            return self._blank(name, "failed", entry.damage or entry.failure or RESCANNED)
+        if stored and stored.rows:
+            return self._labelled(name, stored.rows)
+        if reason := entry.failure or (stored.problem if stored and entry.content_hash else ""):
+            return self._blank(name, "failed", reason)
+        return self._blank(name, "pending", MISSING if entry.content_hash else "")
+
+    def _blank(self, name: str, status: Status, reason: str, mm2: float | None = None) -> Rows:
+        summary = Summary(slide=name, status=status, reason=reason, tissue_mm2=mm2)
+        return self._labelled(name, slide_rows(summary))
+
+    def _labelled(self, name: str, rows: Rows) -> Rows:
+        entry = self.record.slides[name]
+        own = {"slide": name, "case": entry.case, "path": entry.path or None, **entry.columns}
+        return [row | own for row in rows]
+
+    def rename(self, old: str, new: str) -> None:
+        self.record.rename(old, new)
+        if old in self._stored:
+            self._stored[new] = self._stored.pop(old)
+        discard_work(self.out / new)
+        for place in (self.out / old, work_folder(self.out / old)):
+            if place.exists():
+                place.rename(place.with_name(new))
+        log.log(NOTICE, "the result %s is now named %s", old, new)
+
+    def entry(self, name: str) -> Entry:
+        """Makes the slide a part of the batch."""
+        if name not in self.record.slides:
+            self.record.copies.pop(name, None)
+            self.record.forgotten.pop(name, None)
+            self.record.slides[name] = Entry(measuring=self.record.measuring)
+            if stored := self._stored.get(name):
+                self.record.slides[name].measuring |= stored.measuring
+                self.record.slides[name].note(stored.source, None)
+        return self.record.slides[name]
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Takes slides out of the batch. Their results stay where they are."""
+        for name in (names := dict.fromkeys(names)):
+            if name not in self.record.slides:
+                close = suggestion(name, list(self.record.slides)[:200])
+                raise UsageError(f"{self.out} has no slide '{name}'; {close}")
+        for name in names:
+            entry = self.record.slides.pop(name)
+            discard_work(self.out / name)
+            if entry.content_hash:
+                self.record.forgotten[name] = entry.path
+            elif name in self._stored:
+                (self.out / name / SUMMARY_FILE).unlink()
+                with suppress(OSError):
+                    (self.out / name).rmdir()
 
     def preview(self, name: str, tissue_mm2: float | None, is_whole_field: bool) -> None:
         """For a dry run. Without an area, the slide is finished already."""
-        if tissue_mm2 is None:
-            self._own[name] = self._stored[name]
-        else:
+        if tissue_mm2 is not None:
             area = None if is_whole_field else tissue_mm2
-            self._note(Summary(slide=name, status="pending", tissue_mm2=area))
+            self._outcomes[name] = self._blank(name, "pending", "", area)
 
-    def finish(self, summary: Summary) -> None:
+    def finish(self, summary: Summary, stamp: Stamp | None = None) -> None:
+        """With a `stamp`, the slide's file was found to be the result's."""
         level = logging.WARNING if summary.status == "partial" else logging.INFO
         log.log(
             level, "%s", ": ".join(filter(None, [summary.slide, summary.status, summary.reason]))
         )
-        self._own[summary.slide], self._is_stale = slide_rows(summary), True
+        entry = self.record.slides[name := summary.slide]
+        self._stored[name], self._is_stale, entry.damage = Stored.of(summary), True, ""
+        if stamp:
+            entry.note(summary.source, stamp)
+            entry.is_rescanned, entry.failure = False, ""
+            self._outcomes[name] = self._rows(name)
 
-    def fail(self, name: str, reason: str) -> None:
-        log.error("%s: %s", self._slides[name].path, reason)
-        summary = Summary(slide=name, status="failed", reason=reason)
-        self._note(summary)
-        # An earlier result stays as it is, and the failure shows in the tables alone.
-        is_vacant = name not in self._stored or self._stored[name][0]["status"] == "failed"
-        if self._writes and is_vacant and not any((self._out / name).glob("*.ome.zarr")):
-            (self._out / name).mkdir(exist_ok=True)
-            write_whole(self._out / name / SUMMARY_FILE, summary.as_json())
+    def fail(self, name: str, error: BaseException) -> None:
+        entry, reason = self.record.slides[name], one_line(error)
+        log.error("%s: %s", entry.path or name, reason)
+        self._outcomes[name], self._is_stale = self._blank(name, "failed", reason), True
+        entry.failure = reason
+        if isinstance(error, DamagedResult):
+            entry.damage = reason
+        elif isinstance(error, OtherSlide) and self.has_result(name):
+            entry.is_rescanned, entry.stamp = True, None
+        folder = self.out / name
+        if self._writes and not (entry.content_hash or any(folder.glob("*.ome.zarr"))):
+            summary = Summary(slide=name, case=entry.case, status="failed", reason=reason)
+            if name in self._stored or not (folder / SUMMARY_FILE).exists():
+                folder.mkdir(exist_ok=True)
+                write_whole(folder / SUMMARY_FILE, summary.as_json())
+                self._stored[name] = Stored.of(summary)
 
-    def _note(self, summary: Summary) -> None:
-        slide = self._slides[summary.slide]
-        summary.case = slide.case
-        self._own[summary.slide] = [row | {"path": str(slide.path)} for row in slide_rows(summary)]
-        self._is_stale = True
+    def _doubles(self) -> Iterator[str]:
+        """What a reader of the tables might expect to find counted, and will not."""
+        if self.record.copies:
+            yield f"left out of the tables, as copies of results: {some_of([*self.record.copies])}"
+        firsts: dict[tuple[str, str], str] = {}
+        for name, entry in sorted(self.record.slides.items()):
+            if entry.case and entry.content_hash and not entry.is_rescanned:
+                first = firsts.setdefault((entry.case, entry.content_hash), name)
+                if first != name:
+                    yield f"{name} is the same slide as {first}, and {entry.case} counts it once"
 
-    @property
-    def _rows(self) -> Rows:
-        slides = self._stored | self._own
-        return [row for name in sorted(slides) for row in slides[name]]
+    def _failures(self) -> Iterator[str]:
+        for name, entry in sorted(self.record.slides.items()):
+            if entry.failure and self._rows(name)[0]["status"] != "failed":
+                yield f"{name} shows its earlier result. The last run failed: {entry.failure}"
 
-    def write_tables(self) -> None:
-        if self._writes and self._is_stale:
-            write_tables(self._out, self._rows)
-            self._is_stale = False
+    def write(self, with_page: bool = False) -> None:
+        if not (self._writes and (self._is_stale or with_page)):
+            return
+        rows = self.rows_of(sorted(self.record.slides))
+        files = tables(rows) if self._is_stale else {}
+        if with_page:
+            notices = [*self._doubles(), *self._failures()]
+            files[INDEX_FILE] = index_page(self.out.name, rows, notices)
+        try:
+            replace_own(self.out, self.record, files)
+        finally:
+            write_record(self.out, self.record)
+        self._is_stale = False
 
     def __enter__(self) -> Self:
-        self.write_tables()
+        self.write(with_page=True)
         return self
 
     def __exit__(self, *error: object) -> None:
+        for notice in self._doubles():
+            log.warning("%s", notice)
+        self.write(with_page=True)
         if self._writes:
-            write_batch_pages(self._out, self._rows)
             with suppress(OSError):  # It stays while it holds work to resume.
-                (self._out / WORK_FOLDER).rmdir()
+                (self.out / WORK_FOLDER).rmdir()

@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from wsiseg.batch.dispatch import Dispatcher, Steps, Task, as_run_stopped
+from wsiseg.batch.dispatch import Dispatcher, Steps, Task
 from wsiseg.batch.entry import OnProgress
 from wsiseg.batch.ledger import Ledger
 from wsiseg.batch.settings import Settings
-from wsiseg.batch.slide_list import SlideInput
 from wsiseg.batch.steps import Checked, check_slide, core_seconds, process_slide
 from wsiseg.engine.job import SlideJob
-from wsiseg.errors import SlideError, UsageError, WsisegError, one_line
+from wsiseg.errors import OtherSlide, SlideError, UsageError, WsisegError, as_run_stopped
 from wsiseg.methods.network import NetworkMethod
+from wsiseg.results.publishing import discard_work
+from wsiseg.results.summary import Measuring
 
 # A slide's fixed cost on the progress bar, as so much tissue.
 SLIDE_OVERHEAD_MM2 = 0.2
@@ -46,8 +47,8 @@ class Batch:
                 if self.settings.dry_run:
                     is_field = checked.reuse.source.is_whole_field
                     self.ledger.preview(job.folder.name, checked.tissue_mm2, is_field)
-            except SlideError as error:
-                self.ledger.fail(job.folder.name, str(error))
+            except WsisegError as error:
+                self.ledger.fail(job.folder.name, error)
             seen += 1
             self.on_progress("checking", seen / len(jobs))
 
@@ -60,10 +61,12 @@ class Batch:
         if not areas:
             return 0.0
         largest = max(areas, key=areas.__getitem__)
-        seconds: float = self.dispatcher.call(partial(core_seconds, largest))
+        seconds: float = self.dispatcher.call(
+            partial(core_seconds, largest.without(self.checked[largest].skipped))
+        )
         return seconds / areas[largest] * sum(area + SLIDE_OVERHEAD_MM2 for area in areas.values())
 
-    def process(self, slides: dict[str, SlideInput], threads: int) -> None:
+    def process(self, threads: int) -> None:
         weights = {
             job: SLIDE_OVERHEAD_MM2 + each.tissue_mm2
             for job, each in self.checked.items()
@@ -82,18 +85,17 @@ class Batch:
                 self.on_progress("segmenting", done / total if total else 1.0)
 
             try:
-                checked, measuring = self.checked.pop(job), self.settings.measuring
-                self.ledger.finish(
-                    (
-                        yield from process_slide(
-                            job, checked, slides[name].case, measuring, workers_each, advance
-                        )
-                    )
+                checked, entry = self.checked.pop(job), self.ledger.record.slides[name]
+                summary = yield from process_slide(
+                    job, checked, entry.case, Measuring(**entry.measuring), workers_each, advance
                 )
+                self.ledger.finish(summary, job.stamp)
             except (WsisegError, OSError) as error:
                 if stopped := as_run_stopped(error):
                     raise stopped from None
-                self.ledger.fail(name, one_line(error))
+                if isinstance(error, OtherSlide):  # Any of its blocks may show the other file.
+                    discard_work(job.folder)
+                self.ledger.fail(name, error)
             advance(1.0)
 
         self.dispatcher.run(map(steps, list(self.checked)))

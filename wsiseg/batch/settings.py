@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, FilePath, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, model_validator
 
 from wsiseg.methods.calcifications.settings import CalcificationSettings
 from wsiseg.methods.glands.classifier import bundled_classifiers
@@ -15,6 +15,7 @@ from wsiseg.models.folder import bundled_names
 from wsiseg.records import Strict, read_yaml
 from wsiseg.results.summary import Measuring
 from wsiseg.slides.pixel_size import STATED_MPP
+from wsiseg.slides.roles import Role, plain_roles
 
 
 def _as_list(value: Any) -> Any:
@@ -30,6 +31,8 @@ class Tls(Strict):
 class JobQueue(Strict):
     kind: Literal["slurm", "pbs", "sge", "lsf", "htcondor", "oar", "moab"]
     jobs: int = Field(gt=0)
+    # How long the run waits while none of its jobs has a worker.
+    wait_h: float = Field(48, gt=0)
     # Passed to dask-jobqueue as they are: cores, memory, walltime, queue and so on.
     options: dict[str, Any] = Field(default_factory=dict)
 
@@ -48,7 +51,9 @@ class Settings(Measuring):
     tta: bool = False
     fast: bool = False
     regions: Path | None = None
+    roles: Annotated[dict[str, Role], AfterValidator(plain_roles)] = Field(default_factory=dict)
     overwrite: bool = False
+    drop: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     dry_run: bool = False
     workers: int | None = Field(None, ge=1, le=1024)
     scheduler: str | None = None
@@ -67,8 +72,9 @@ class Settings(Measuring):
         return self
 
     @property
-    def measuring(self) -> Measuring:
-        return Measuring(**{key: getattr(self, key) for key in Measuring.model_fields})
+    def measuring(self) -> dict[str, Any]:
+        """Only those that were given. The others stay as the batch has them."""
+        return self.model_dump(include=self.model_fields_set & Measuring.model_fields.keys())
 
 
 def load_settings(config: Path | None, options: dict[str, Any]) -> Settings:

@@ -1,36 +1,58 @@
-"""Reads a list of slides from CSV or TSV, as spreadsheets save it."""
+"""Reads a list of slides: which column means what, and which file each row names."""
 
-import csv
-import io
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+from wsiseg.batch.list_cells import Lines, is_workbook, readings
 from wsiseg.errors import UsageError
+from wsiseg.results.cases import CASE_COLUMNS
+from wsiseg.results.rows import SLIDE_COLUMNS
 from wsiseg.slides.pixel_size import STATED_MPP
 
-LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 SLIDE_SUFFIXES = (
     *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
     *(".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".dicom", ".zarr"),
     ".dzi",
 )
-MAX_LIST_BYTES = 50_000_000
 HEADER_WITHIN_ROWS = 30
+NUMBERED = ("", "id", "no", "nr", "num", "number")
 # Headings for each column, best first, in lower case and without spaces or punctuation.
 HEADINGS = {
     "path": ("path", "filepath", "slidepath", "wsipath", "imagepath",
-             "file", "filename", "slide", "wsi", "image", "slideid"),
+             "file", "filename", "slidefile", "slide", "wsi", "image", "slideid", "imageid"),
     "name": ("name", "slidename"),
     "mpp": ("mpp", "umpx", "umperpx", "umpixel", "umperpixel", "micronsperpixel",
-            "pixelsize", "pixelsizeum", "pixelsizeumpx", "mppumpx", "spacing"),
-    "case": ("case", "caseid"),
+            "pixelsize", "pixelsizeum", "pixelsizeumpx", "mppumpx", "spacing",
+            "resolutionum", "resolutionumpx", "resolutionumpixel", "resolutionmpp", "resolution"),
+    "case": tuple(
+        word + ending for word in ("case", "accession", "patient") for ending in NUMBERED
+    ),
     "regions": ("regions", "mask"),
+    "bed": ("bed", "tumourbed", "tumorbed"),
 }  # fmt: skip
 LABEL_HEADINGS = {"label": ("label", "truth", "groundtruth", "class", "diagnosis")}
+TOTAL_ROW = re.compile(r"(grand |sub ?)?(totals?|sum|count)\b", re.IGNORECASE)
+# Under `resolution`, a number from this on may as well be a magnification.
+LEAST_MAGNIFICATION = 4
 Headings = Mapping[str, tuple[str, ...]]
-Rows = list[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True, eq=False)
+class SlideList:
+    path: Path
+    # The heading that was taken for each key of HEADINGS, and the others.
+    used: dict[str, str]
+    carried: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        used = (f"'{heading}' as {key}" for key, heading in self.used.items())
+        carried = ", ".join(f"'{heading}'" for heading in self.carried)
+        return f"{self.path.name}: {', '.join(used)}" + (carried and f"; {carried} carried along")
 
 
 @dataclass(frozen=True)
@@ -41,24 +63,37 @@ class SlideInput:
     case: str | None = None
     regions: Path | None = None
     label: str | None = None
+    bed: Path | None = None
+    # The list's other columns, by their headings in the tables.
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)
+    origin: SlideList | None = field(default=None, compare=False)
 
 
 def read_slide_list(path: Path, labelled: bool = False) -> list[SlideInput]:
     """Paths in the list are relative to the list."""
-    columns, rows = _table(path, HEADINGS | LABEL_HEADINGS if labelled else HEADINGS)
-    slides = []
-    for line, cells in rows:
-        row = {key: cells[index] if index < len(cells) else "" for key, index in columns.items()}
-        if not row["path"]:
-            raise UsageError(f"{path}, line {line}: the slide's path is empty")
+    columns, header, lines = _table(path, HEADINGS | LABEL_HEADINGS if labelled else HEADINGS)
+    carried = _carried(header, columns)
+    used = {key: header[index] for key, index in columns.items()} if header else {}
+    origin, slides, slides_in = SlideList(path, used, (*carried,)), [], cache(_slides_by_stem)
+    for line, cells in lines:
+        cells += [""] * (len(header) - len(cells))
+        row, place = {key: cells[index] for key, index in columns.items()}, f"{path}, line {line}"
+        file = _slide_file(_beside(path, row["path"]), slides_in, place) if row["path"] else None
+        if TOTAL_ROW.match(next(filter(None, cells))) and not (file and _names_a_slide(file)):
+            continue
+        if file is None:
+            raise UsageError(f"{place}: the slide's path is empty")
         slides.append(
             SlideInput(
-                path=_beside(path, row["path"]),
+                path=file,
                 name=row.get("name") or None,
-                mpp=_pixel_size(row["mpp"], f"{path}, line {line}") if row.get("mpp") else None,
+                mpp=_pixel_size(row["mpp"], used["mpp"], place) if row.get("mpp") else None,
                 case=row.get("case") or None,
                 regions=_beside(path, row["regions"]) if row.get("regions") else None,
                 label=row.get("label") or None,
+                bed=_beside(path, row["bed"]) if row.get("bed") else None,
+                columns={heading: cells[index] for heading, index in carried.items()},
+                origin=origin,
             )
         )
     if not slides:
@@ -66,40 +101,45 @@ def read_slide_list(path: Path, labelled: bool = False) -> list[SlideInput]:
     return slides
 
 
-def _table(path: Path, known: Headings) -> tuple[dict[str, int], Rows]:
-    """The columns and rows, under the separator that gives the most known headings."""
-    if path.stat().st_size > MAX_LIST_BYTES:
-        raise UsageError(f"{path}: a slide list has at most {MAX_LIST_BYTES:,} bytes")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        readings = [_rows(text, separator) for separator in "\t;,|"]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise UsageError(f"{path} cannot be read ({error}); save it as 'CSV UTF-8'") from error
+def _table(path: Path, known: Headings) -> tuple[dict[str, int], list[str], Lines]:
+    """The columns, header and rows, in the reading that gives the most known headings."""
+    read = readings(path)
     headers = [
-        (_columns(cells, known), rows[index:])
-        for rows in readings
-        for index, (_, cells) in enumerate(rows[:HEADER_WITHIN_ROWS])
-        if "path" in _columns(cells, known)
+        (columns, lines[index:], name)
+        for name, lines in read.items()
+        for index, (_, cells) in enumerate(lines[:HEADER_WITHIN_ROWS])
+        if "path" in (columns := _columns(cells, known))
     ]
     if not headers:
-        return {"path": 0}, _bare_paths(path, text)
-    columns, ((_, header), *rows) = max(
+        return {"path": 0}, [], _bare_paths(path, next(iter(read.values()), []))
+    if is_workbook(path) and len(sheets := sorted({name for *_, name in headers})) > 1:
+        raise UsageError(
+            f"{path} lists slides on the sheets '{sheets[0]}' and '{sheets[1]}'; "
+            "save the one to use as a file of its own"
+        )
+    columns, ((_, header), *lines), _ = max(
         headers, key=lambda found: (len(found[0]), len(found[1][0][1]))
     )
     _check_headings(path, header, columns)
-    for line, cells in rows:
+    for line, cells in lines:
         if any(cells[len(header) :]):
             raise UsageError(
                 f"{path}, line {line} has more cells than the header; "
                 "quote any value that holds the separator"
             )
-    return columns, [row for row in rows if row[1] != header]
+    return columns, header, [line for line in lines if line[1] != header]
 
 
-def _rows(text: str, separator: str) -> Rows:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [(line, cells) for line, cells in rows if any(cells)]
+def _carried(header: list[str], columns: dict[str, int]) -> dict[str, int]:
+    """By a heading that none of wsiseg's own columns has."""
+    taken, carried = {*SLIDE_COLUMNS, *CASE_COLUMNS}, {}
+    for index, heading in enumerate(header):
+        if heading and index not in columns.values():
+            while heading.casefold() in taken:
+                heading = f"list_{heading}"
+            taken.add(heading.casefold())
+            carried[heading] = index
+    return carried
 
 
 def _plain(heading: str) -> str:
@@ -131,24 +171,48 @@ def _check_headings(path: Path, header: list[str], columns: dict[str, int]) -> N
             )
 
 
-def _bare_paths(path: Path, text: str) -> Rows:
-    rows = _rows(text, "\t")
+def _bare_paths(path: Path, lines: Lines) -> Lines:
     if all(
-        len(cells) == 1 and cells[0].lower().rstrip("/").endswith(SLIDE_SUFFIXES)
-        for _, cells in rows
+        not any(cells[1:])
+        and (cells[0].lower().rstrip("/").endswith(SLIDE_SUFFIXES) or TOTAL_ROW.match(cells[0]))
+        for _, cells in lines
     ):
-        return rows
+        return lines
     raise UsageError(
         f"{path} needs a header with a 'path' column, "
-        "and may add 'name', 'mpp', 'case' and 'regions'"
+        "and may add 'name', 'mpp', 'case', 'regions' and 'bed'"
     )
+
+
+def _names_a_slide(path: Path) -> bool:
+    return path.suffix.lower() in SLIDE_SUFFIXES or path.is_file()
+
+
+def _slide_file(
+    path: Path, slides_in: Callable[[Path], Mapping[str, list[Path]]], place: str
+) -> Path:
+    """A slide's id is often its file's name without the extension."""
+    if _names_a_slide(path):
+        return path
+    first, *others = slides_in(path.parent).get(path.name.casefold(), [path])
+    if others:
+        raise UsageError(f"{place}: is '{path.name}' {first.name} or {others[0].name}?")
+    return first
+
+
+def _slides_by_stem(folder: Path) -> dict[str, list[Path]]:
+    slides = defaultdict(list)
+    for file in sorted(folder.glob("*.*")):
+        if file.suffix.lower() in SLIDE_SUFFIXES:
+            slides[file.stem.casefold().removesuffix(".ome")].append(file)
+    return slides
 
 
 def _beside(list_path: Path, cell: str) -> Path:
     return list_path.parent / Path(cell.replace("\\", "/")).expanduser()
 
 
-def _pixel_size(cell: str, place: str) -> float:
+def _pixel_size(cell: str, heading: str, place: str) -> float:
     # No pixel size reaches a thousand, so a comma can only be a decimal one.
     number = re.fullmatch(
         r"'?\+?(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:[uµμ]m(?:/px|/pixel)?)?", cell, re.IGNORECASE
@@ -159,4 +223,6 @@ def _pixel_size(cell: str, place: str) -> float:
             f"{place}: '{cell}' is not a pixel size in µm, such as 0.25; "
             "leave it empty to use the file's"
         )
+    if _plain(heading) == "resolution" and mpp >= LEAST_MAGNIFICATION and cell[-1].isdigit():
+        raise UsageError(f"{place}: is the resolution '{cell}' in µm/px? If so, head it 'mpp'")
     return mpp

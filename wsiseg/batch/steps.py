@@ -1,31 +1,37 @@
 """The way that one slide takes: check, tissue, methods, join, measure, publish."""
 
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from wsiseg.batch.dispatch import Task
 from wsiseg.engine import journal
 from wsiseg.engine.blocks import expected_seconds, run_blocks
-from wsiseg.engine.job import SlideJob
+from wsiseg.engine.job import CHANGED, SlideJob
 from wsiseg.engine.join import join_layers, unreadable_in
 from wsiseg.engine.objects import tasks as objects
-from wsiseg.engine.plan import Plan, pieces_name, plan_method
-from wsiseg.engine.reuse import Reuse, compare_with_earlier, describe_source, fingerprint
+from wsiseg.engine.plan import Plan, plan_method
+from wsiseg.engine.reuse import (
+    Reuse,
+    compare_with_earlier,
+    describe_source,
+    fingerprint,
+    pieces_name,
+)
 from wsiseg.engine.sharing import Work, group_blocks, in_working_order
 from wsiseg.engine.suitability import check_suitable
 from wsiseg.engine.survey import save_survey, survey_slide
-from wsiseg.errors import SlideError
+from wsiseg.errors import OtherSlide, SlideError, UnsuitedSlide
 from wsiseg.geometry import BoxUm
 from wsiseg.methods.base import Method
-from wsiseg.reports.rebuild import REPORT_FILES, stage_report
-from wsiseg.results.publishing import publish
+from wsiseg.reports.rebuild import REPORT_FILES, stage_report, stored_regions
+from wsiseg.results.publishing import Changes, publish
 from wsiseg.results.pyramid import Pyramid
-from wsiseg.results.result import OVERVIEW_FILE, REGIONS_FILE, TISSUE_LAYER, Result
-from wsiseg.results.summary import FORMAT_VERSION, Measuring, Summary, read_summary
+from wsiseg.results.result import OVERVIEW_FILE, TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.results.summary import SUMMARY_FILE, Measuring, Summary, read_summary
+from wsiseg.slides.roles import Drawn
 
 log = logging.getLogger(__name__)
 
@@ -38,22 +44,64 @@ class Checked:
     """A slide that can be processed. Hundreds are held at once, so it holds no pixels."""
 
     reuse: Reuse
+    # Why each method that was asked for cannot run on it.
+    skipped: Mapping[str, str]
+    # Whether the pages and the regions are as they were written, and as they are wanted.
+    has_pages: bool = False
     # Roughly, from the overview. None where every layer asked for is already finished.
     tissue_mm2: float | None = None
     unreadable_um: tuple[BoxUm, ...] = ()
+    has_redrawn_tiles: bool = False
 
 
 def check_slide(job: SlideJob, dry_run: bool) -> Checked:
+    """A method that does not suit the slide costs only itself, if any other does."""
+    try:
+        return _check(job, dry_run)
+    except UnsuitedSlide as error:
+        skipped = {**job.skipped, **dict.fromkeys(error.methods, str(error))}
+        if not (job := job.without(skipped)).methods:
+            raise SlideError(next(iter(skipped.values()))) from error
+        return check_slide(job, dry_run)
+
+
+def _check(job: SlideJob, dry_run: bool) -> Checked:
     check_suitable(job)
     reuse = compare_with_earlier(job)
-    is_finished = all(map(reuse.is_finished, (job.tissue, *job.methods)))
-    if is_finished and (job.folder / OVERVIEW_FILE).is_file():
-        return Checked(reuse)
+    if job.bed:
+        job.bed.as_bed(reuse.source.frame)
+    if reuse.earlier and all(map(reuse.is_finished, (job.tissue, *job.methods))):
+        result = Result(job.folder, reuse.earlier)
+        if not result.damaged([OVERVIEW_FILE]):
+            return Checked(reuse, job.skipped, _has_pages(job, result))
     survey, rgb = survey_slide(job)
+    job.require_unchanged()
     if not dry_run:
         save_survey(job, survey, rgb)
     tissue_mm2 = survey.grid.area_mm2(survey.tissue, survey.grid.region)
-    return Checked(reuse, 0.0 if reuse.source.is_whole_field else tissue_mm2, survey.unreadable)
+    area = 0.0 if reuse.source.is_whole_field else tissue_mm2
+    return Checked(reuse, job.skipped, False, area, survey.unreadable, job.slide.has_redrawn)
+
+
+def _has_pages(job: SlideJob, result: Result) -> bool:
+    summary, stored = result.summary, result.summary.provenance.regions
+    written = [SUMMARY_FILE, *REPORT_FILES, *([stored.file] if stored else [])]
+    if UNREADABLE_LAYER in summary.layers:
+        written.append(summary.layers[UNREADABLE_LAYER].path)
+    if not result.manifest or result.manifest.slide != job.folder.name or result.damaged(written):
+        return False
+    wanted = _regions(job, summary, is_same_slide=True)
+    if not (wanted and stored):
+        return not (wanted or stored)
+    is_same_file = wanted.path.read_bytes() == (job.folder / stored.file).read_bytes()
+    return is_same_file and (not wanted.roles or wanted.roles_used == stored.roles)
+
+
+def _regions(job: SlideJob, earlier: Summary | None, is_same_slide: bool) -> Drawn | None:
+    """Stored regions belong to the slide that they were drawn on."""
+    if job.bed or job.clears_bed or not is_same_slide:
+        return job.bed
+    return stored_regions(job.folder, earlier, job.roles)
 
 
 def core_seconds(job: SlideJob) -> float:
@@ -70,9 +118,8 @@ def process_slide(
     advance: Callable[[float], None],
 ) -> Generator[list[Task], list[Any], Summary]:
     """`workers` is how many this slide has to keep busy; `advance` gets shares that add up to 1."""
-    reuse, earlier = checked.reuse, checked.reuse.earlier
-    case = case or (earlier.case if earlier and reuse.kept else None)
-    if checked.tissue_mm2 is None and earlier and _is_current(job, earlier, reuse, case, measuring):
+    job, reuse, earlier = job.without(checked.skipped), checked.reuse, checked.reuse.earlier
+    if checked.has_pages and earlier and _is_current(job, earlier, reuse, case, measuring):
         log.info("%s: finished before", job.folder.name)
         return earlier
     plans: list[Plan] = []
@@ -80,7 +127,8 @@ def process_slide(
     methods = [method for method in job.methods if not reuse.is_finished(method)]
     run = partial(_run_methods, job, reuse, workers)
     if reuse.is_finished(job.tissue) and earlier:
-        tissue = Result(job.folder, earlier).pyramid(TISSUE_LAYER)
+        stored = earlier.layers[TISSUE_LAYER]
+        tissue = Pyramid(job.folder / stored.path, reuse.source.frame.grid(stored.mpp))
         share = 1.0
     else:
         share = 1 - TISSUE_SHARE if methods else 0
@@ -90,20 +138,21 @@ def process_slide(
         unreadable = sorted({*unreadable, *unreadable_in(plans[0])})
         tissue = Pyramid(plans[0].store(job.tissue.layers[0]), plans[0].grid)
     plans += yield from run(methods, unreadable, tissue, lambda part: advance(part * share))
-    [(staged, obsolete)] = yield [
-        Task(partial(_finish, job, reuse, plans, unreadable, case, measuring), cores=workers)
+    [changes] = yield [
+        Task(partial(_finish, job, checked, plans, unreadable, case, measuring), cores=workers)
     ]
-    publish(job.folder, staged, obsolete)
+    publish(job.folder, changes)
     return read_summary(job.folder)
 
 
 def _is_current(
     job: SlideJob, earlier: Summary, reuse: Reuse, case: str | None, measuring: Measuring
 ) -> bool:
-    recorded = earlier.case, earlier.provenance.measuring, earlier.provenance.source
-    has_pages = all((job.folder / name).is_file() for name in REPORT_FILES)
-    is_this_format = earlier.format_version == FORMAT_VERSION
-    return has_pages and is_this_format and recorded == (case, measuring, reuse.source)
+    now = {"source": reuse.source, "methods": reuse.kept, "skipped": job.skipped}
+    return earlier.case == case and all(
+        getattr(earlier.provenance, key) == value
+        for key, value in (now | {"measuring": measuring}).items()
+    )
 
 
 def _run_methods(
@@ -164,32 +213,30 @@ def _join_objects(plans: list[Plan]) -> Generator[list[Task], list[Any]]:
 
 def _finish(
     job: SlideJob,
-    reuse: Reuse,
+    checked: Checked,
     plans: list[Plan],
     unreadable: list[BoxUm],
     case: str | None,
     measuring: Measuring,
-) -> tuple[dict[str, Path], list[str]]:
-    """The new files, all still in the work folder, and the old ones that they make obsolete."""
+) -> Changes:
+    """All that is new is still in the work folder."""
+    reuse, earlier = checked.reuse, checked.reuse.earlier
+    job.require_unchanged()
     if describe_source(job) != reuse.source:
-        raise SlideError("the file changed while it was being read")
+        raise OtherSlide(CHANGED)
     summary, staged = join_layers(job, reuse, plans, unreadable)
     summary.case, summary.provenance.measuring = case, measuring
-    if (job.work / OVERVIEW_FILE).is_file() and (
-        plans or not (job.folder / OVERVIEW_FILE).is_file()
-    ):
+    summary.provenance.has_redrawn_tiles |= checked.has_redrawn_tiles or bool(
+        earlier and reuse.kept and earlier.provenance.has_redrawn_tiles
+    )
+    if checked.tissue_mm2 is not None:
         staged[OVERVIEW_FILE] = job.work / OVERVIEW_FILE
     obsolete: list[str] = []
-    if earlier := reuse.earlier:
-        for name, layer in earlier.layers.items():
-            # Publishing spares whichever of these it brings anew.
-            if summary.layers.get(name) is not layer:
-                obsolete += filter(None, [layer.path, layer.table, pieces_name(name)])
-    regions = job.folder / REGIONS_FILE
-    # A pathologist's regions belong to the slide that they were drawn on.
-    if earlier and earlier.layers and earlier.source.content_hash != reuse.source.content_hash:
-        obsolete.append(REGIONS_FILE)
-    keeps_regions = regions.is_file() and REGIONS_FILE not in obsolete
+    for name, layer in earlier.layers.items() if earlier else ():
+        # Publishing spares whichever of these it brings anew.
+        if summary.layers.get(name) is not layer:
+            obsolete += [*layer.files, pieces_name(name)]
     result = Result(job.folder, summary, staged)
-    staged |= stage_report(result, regions if keeps_regions else None, job.slide)
-    return staged, obsolete
+    result.trust([*summary.layer_files, OVERVIEW_FILE])
+    regions = _regions(job, earlier, reuse.is_same_slide)
+    return stage_report(result, regions, earlier, staged, obsolete, job.slide)

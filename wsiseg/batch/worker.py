@@ -1,7 +1,6 @@
 """A worker process of the local cluster, and what makes any of wsiseg's own workers private."""
 
 import asyncio
-import faulthandler
 import os
 import signal
 import threading
@@ -10,7 +9,7 @@ from typing import Any
 import dask
 from distributed import Scheduler, Security, Worker
 
-FROZEN_AFTER_S = 600
+from wsiseg.batch.gpus import take_own_gpu
 
 
 class PrivateScheduler(Scheduler):
@@ -22,6 +21,14 @@ class PrivateScheduler(Scheduler):
 
 class PrivateWorker(Worker):
     start_http_server = PrivateScheduler.start_http_server
+
+
+class QueuedWorker(PrivateWorker):
+    """One of a job's processes, which dask-jobqueue numbers at the end of their names."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        take_own_gpu(int(str(options["name"]).rpartition("-")[2]))
+        super().__init__(*arguments, **options)
 
 
 def work(lifeline: int, orders: dict[str, Any]) -> None:
@@ -47,7 +54,4 @@ async def _serve(
     os.environ.update(environment)
     options = {"nthreads": threads, "host": "127.0.0.1", "memory_limit": 0, "dashboard": False}
     async with PrivateWorker(address, security=Security(**keys), **options) as worker:  # type: ignore[arg-type]
-        while worker.status.name != "closed":
-            # Fires only if a decoder hangs while holding the interpreter's lock.
-            faulthandler.dump_traceback_later(FROZEN_AFTER_S, exit=True)
-            await asyncio.sleep(1)
+        await worker.finished()

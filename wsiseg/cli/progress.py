@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from wsiseg.batch.entry import OnProgress
+from wsiseg.notices import NOTICE
 
 SECONDS_BETWEEN_LINES = 15
 
@@ -20,10 +21,10 @@ class _Printer(logging.Handler):
 
 @contextmanager
 def showing_log(level: int, of: tuple[str, ...] = ("",)) -> Iterator[None]:
-    """Below a warning, only messages `of` these packages are shown."""
+    """Below a notice, only messages `of` these packages are shown."""
     logger, printer = logging.getLogger("wsiseg"), _Printer(level)
     names = tuple(f"wsiseg.{package}" for package in of)
-    printer.addFilter(lambda r: r.levelno >= logging.WARNING or r.name.startswith(names))
+    printer.addFilter(lambda r: r.levelno >= NOTICE or r.name.startswith(names))
     level_before = logger.level
     logger.setLevel(level)
     logger.addHandler(printer)
@@ -39,9 +40,7 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def showing_progress(
-    level: int = logging.WARNING, of: tuple[str, ...] = ("",)
-) -> Iterator[OnProgress]:
+def showing_progress(level: int = NOTICE, of: tuple[str, ...] = ("",)) -> Iterator[OnProgress]:
     with showing_log(level, of), _bar() if sys.stderr.isatty() else _lines() as show:
         yield show
 

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from wsiseg.cli.progress import showing_log
 from wsiseg.cli.rows import print_rows
-from wsiseg.cli.segment import PossibleConfidence, SureConfidence
+from wsiseg.cli.segment import PossibleConfidence, RoleOptions, SureConfidence, roles_of
+from wsiseg.notices import NOTICE
 
 
 def report(
@@ -14,13 +16,17 @@ def report(
     regions: Annotated[
         Path | None,
         Option(
-            help="GeoJSON with a tumour bed or exclusions, or a folder of such files. "
+            help="GeoJSON or XML with a tumour bed or exclusions, or a folder of such files. "
             "It stays with the result."
         ),
     ] = None,
     clear_regions: Annotated[
-        bool, Option("--clear-regions", help="Drop regions given before.")
+        bool, Option("--clear-regions", help="Set aside the regions given before.")
     ] = False,
+    role: RoleOptions = None,
+    forget: Annotated[
+        list[str] | None, Option(help="Take this slide out of the tables. Its folder stays.")
+    ] = None,
     trust_model: Annotated[
         bool | None, Option(help="Count unfamiliar tissue in the figures.")
     ] = None,
@@ -34,16 +40,19 @@ def report(
     possible_confidence: PossibleConfidence = None,
 ) -> None:
     """Rebuild figures, tables and pages from the stored layers."""
-    from wsiseg.reports import rebuild
+    from wsiseg.batch import remeasure
 
-    rows = rebuild.report(
-        folder,
-        regions,
-        clear_regions=clear_regions,
-        trust_model=trust_model,
-        merge_distance_um=merge_distance_um,
-        min_lesion_area_um2=min_lesion_area_um2,
-        sure_confidence=sure_confidence,
-        possible_confidence=possible_confidence,
-    )
+    with showing_log(NOTICE):
+        rows = remeasure.report(
+            folder,
+            regions,
+            clear_regions=clear_regions,
+            roles=roles_of(role),
+            forget=forget or (),
+            trust_model=trust_model,
+            merge_distance_um=merge_distance_um,
+            min_lesion_area_um2=min_lesion_area_um2,
+            sure_confidence=sure_confidence,
+            possible_confidence=possible_confidence,
+        )
     print_rows(rows)

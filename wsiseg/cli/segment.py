@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from wsiseg.cli.progress import duration, showing_progress
 from wsiseg.cli.rows import print_rows, unfinished_counts
+from wsiseg.errors import UsageError
 
 INTERRUPTED = 130
 SureConfidence = Annotated[
@@ -17,10 +18,23 @@ SureConfidence = Annotated[
 PossibleConfidence = Annotated[
     float | None, Option(help="From this confidence, tumour is a possible lesion, for review.")
 ]
+RoleOptions = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=ROLE", help="What a drawn class is for: bed, exclude, tissue or skip."),
+]
+
+
+def roles_of(options: list[str] | None) -> dict[str, str] | None:
+    if not options:
+        return None
+    if wrong := [option for option in options if "=" not in option]:
+        raise UsageError(f"--role {wrong[0]}: give a class and its role, such as 'Stroma=skip'")
+    pairs = (option.rpartition("=") for option in options)
+    return {name: role.strip().lower() for name, _, role in pairs}
 
 
 def segment(
-    inputs: Annotated[list[Path], Argument(help="Slides, images, folders, or CSV/TSV lists.")],
+    inputs: Annotated[list[Path], Argument(help="Slides, images, folders, or lists (CSV, XLSX).")],
     out: Annotated[Path, Option(help="The output folder. The same command resumes into it.")],
     model: Annotated[list[str] | None, Option(help="A bundled model or a model folder.")] = None,
     method: Annotated[
@@ -30,7 +44,7 @@ def segment(
     mpp: Annotated[
         float | None,
         Option(
-            help="The slide's own µm/px. With several slides, "
+            help="The slide's own µm/px. With a folder, a list or several slides, "
             "it only fills in sizes that are missing or implausible."
         ),
     ] = None,
@@ -58,16 +72,21 @@ def segment(
         str | None, Option(help="The address of an existing Dask scheduler.")
     ] = None,
     regions: Annotated[
-        Path | None, Option(help="GeoJSON or a mask to use as the tissue, or a folder of them.")
+        Path | None,
+        Option(help="Outlines of the tissue or a tumour bed, a mask, or a folder of them."),
     ] = None,
+    role: RoleOptions = None,
     trust_model: Annotated[
-        bool, Option("--trust-model", help="Count unfamiliar tissue in the figures.")
-    ] = False,
+        bool | None, Option(help="Count unfamiliar tissue in the figures.")
+    ] = None,
     sure_confidence: SureConfidence = None,
     possible_confidence: PossibleConfidence = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace layers made from another slide or settings.")
     ] = False,
+    drop: Annotated[
+        list[str] | None, Option(help="Delete the stored layers of this model or method.")
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check everything, estimate the time, and write nothing.")
     ] = False,
@@ -79,9 +98,10 @@ def segment(
         "device": device,
         "workers": workers,
     }
-    options |= {"scheduler": scheduler, "regions": regions}
+    options |= {"scheduler": scheduler, "regions": regions, "roles": roles_of(role)}
+    options["trust_model"] = trust_model
     options |= {"sure_confidence": sure_confidence, "possible_confidence": possible_confidence}
-    switches = {"model": model, "method": method, "tta": tta, "trust_model": trust_model}
+    switches = {"model": model, "method": method, "tta": tta, "drop": drop}
     switches |= {"fast": fast, "overwrite": overwrite, "dry_run": dry_run}
     options |= {key: value for key, value in switches.items() if value}
     try:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from wsiseg.datasets.annotations import ANNOTATION_SUFFIXES, read_annotations, without_holes
 from wsiseg.datasets.files import IMAGE_SUFFIXES, by_stem
 from wsiseg.datasets.labelled import Dataset, Example, TilePlace, Truth, Uniform
 from wsiseg.datasets.outlined import Outlined, small_on_top
 from wsiseg.errors import UsageError
 from wsiseg.models.card import tumour_names
+from wsiseg.slides.annotations import ANNOTATION_SUFFIXES, read_annotations, without_holes
 
 
 def load_tiles(folder: Path) -> Dataset:

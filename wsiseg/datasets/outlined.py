@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,9 @@ import shapely
 from wsiseg.datasets.labelled import IGNORE, ReadTruth
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array, Grid, Region
+from wsiseg.slides.annotations import to_micrometres
 from wsiseg.slides.frame import Frame
-from wsiseg.slides.outlines import GEOJSON_SUFFIXES, rasterise
+from wsiseg.slides.outlines import rasterise
 
 # Less than this share of the outlines on the slide means that they belong to another.
 LEAST_SHARE_INSIDE = 0.5
@@ -28,10 +29,7 @@ class Outlined:
 
     @contextmanager
     def open(self, frame: Frame) -> Iterator[ReadTruth]:
-        if self.path.suffix.lower() not in GEOJSON_SUFFIXES:
-            # Only QuPath counts from the corner of the scanned bounds.
-            frame = replace(frame, bounds_x_px=0, bounds_y_px=0)
-        areas = shapely.transform(np.array([a for _, a in self.areas], object), frame.from_qupath)
+        areas = to_micrometres(np.array([a for _, a in self.areas], object), self.path, frame)
         canvas = frame.grid()
         inside = shapely.clip_by_rect(areas, 0, 0, canvas.width_um, canvas.height_um)
         if shapely.area(inside).sum() < LEAST_SHARE_INSIDE * shapely.area(areas).sum():

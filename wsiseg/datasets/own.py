@@ -9,7 +9,6 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from wsiseg.datasets.annotations import ANNOTATION_SUFFIXES, read_annotations, without_holes
 from wsiseg.datasets.files import IMAGE_SUFFIXES, MASK_SUFFIXES, by_stem, paired, subfolder
 from wsiseg.datasets.labelled import IGNORE, Dataset, Example, Truth, glance
 from wsiseg.datasets.masks import ClassMask, ObjectMask, mask_value
@@ -17,7 +16,8 @@ from wsiseg.datasets.outlined import Outlined, small_on_top
 from wsiseg.errors import UsageError
 from wsiseg.models.card import tumour_names
 from wsiseg.records import Strict, suggestion
-from wsiseg.slides.outlines import EXCLUSION
+from wsiseg.slides.annotations import ANNOTATION_SUFFIXES, read_annotations, without_holes
+from wsiseg.slides.roles import role_of
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,7 @@ class Legend(Strict):
         names |= {plain_name(str(drawn)): meant for drawn, meant in self.class_names.items()}
         if plain_name(name) in names:
             return self.label_of(names[plain_name(name)])
-        # QuPath's Negative may mean either "leave out" or "no tumour", so it has to be mapped.
-        if EXCLUSION.search(name) and plain_name(name) != "negative":
+        if role_of(name, {}) == "exclude":
             return IGNORE
         what = f"an area of the unknown class '{name}'" if name else "an area without a class"
         raise UsageError(

@@ -27,7 +27,10 @@ def run_blocks(job: SlideJob, tissue_layer: Pyramid | None, group: list[Work]) -
     """Blocks that read one level of the slide, and share the tiles that they decode."""
     most_bytes = SHARED_BYTES if len(group) > 1 else REMEMBERED_BYTES
     tiles = job.slide.remembering_tiles(group[0][0].level, most_bytes)
-    return [run_block(job, plan, tissue_layer, core, tiles) for plan, core in group]
+    job.require_unchanged()
+    records = [run_block(job, plan, tissue_layer, core, tiles) for plan, core in group]
+    job.require_unchanged()
+    return records
 
 
 class _DamageFound(Exception):
@@ -62,15 +65,13 @@ def run_block(
 
     inboxes = Inboxes(plan, core)
     while True:
-        sound = (
-            tissue & ~grid.mask_of(unreadable, region) if unreadable and tissue_layer else tissue
-        )
+        unseen = grid.mask_of(unreadable, region) if unreadable else None
+        sound = tissue & ~unseen if tissue_layer and unseen is not None else tissue
         # A neighbour must come upon the damage itself, to record it.
         margins = Margins() if unreadable else inboxes
+        block = Block(grid, core, region, read, sound, survey, plan.learned, margins, unseen)
         with suppress(_DamageFound):
-            _apply(
-                plan, Block(grid, core, region, read, sound, survey, plan.learned, margins), clock
-            )
+            _apply(plan, block, clock)
             break
     inboxes.discard()
     lost = [
@@ -79,7 +80,16 @@ def run_block(
         if (part := grid.covering(box) & core).area and tissue[part.within(region)].any()
     ]
     return BlockRecord(
-        x=core.x, y=core.y, unreadable_um=lost, retry=bool(unreadable), seconds=clock.seconds
+        x=core.x,
+        y=core.y,
+        unreadable_um=lost,
+        retry=bool(unreadable),
+        has_redrawn_tiles=job.slide.has_redrawn,
+        files={
+            str(file.relative_to(plan.folder)): file.stat().st_size
+            for file in plan.block_files(core)
+        },
+        seconds=clock.seconds,
     )
 
 

@@ -1,16 +1,22 @@
 """One slide's work, as a small record that travels to the workers in place of any pixels."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from uuid import uuid4
 
 from wsiseg.engine.watchdog import watched
+from wsiseg.errors import OtherSlide
 from wsiseg.geometry import Array, BoxUm, Region
 from wsiseg.methods.base import FieldMethod, GreyMethod, Method, TissueMethod
 from wsiseg.results.publishing import work_folder
+from wsiseg.slides.identity import Stamp, stamp_of
 from wsiseg.slides.opening import open_at
+from wsiseg.slides.roles import Drawn, Roles
 from wsiseg.slides.slide import Slide, Tiles
+
+CHANGED = "the file changed while it was being read"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +27,18 @@ class SlideJob:
     methods: tuple[Method, ...] = ()
     stated_mpp: float | None = None
     fallback_mpp: float | None = None
+    # A tumour bed and exclusions in place of those that the result keeps, or none at all.
+    bed: Drawn | None = None
+    clears_bed: bool = False
+    # For the classes of those that it keeps.
+    roles: Roles = field(default_factory=dict)
     overwrite: bool = False
+    # The stored methods that are to go.
+    drop: tuple[str, ...] = ()
+    # Why each of the other methods that were asked for cannot run on this slide.
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    # Of the file when the run began.
+    stamp: Stamp | None = None
     block_px: int | None = None
     hang_after_s: float = 120
     # Workers cache by this, so nothing that they hold outlives the run.
@@ -48,10 +65,18 @@ class SlideJob:
     @property
     def takes_whole_field(self) -> bool:
         """Whether every pixel counts as tissue, since none of the methods needs it found."""
-        return bool(self.methods) and all(
+        return bool(self.methods and not self.skipped) and all(
             isinstance(method, FieldMethod) and method.takes_whole_field(self.slide.frame)
             for method in self.methods
         )
+
+    def without(self, skipped: Mapping[str, str]) -> SlideJob:
+        methods = tuple(method for method in self.methods if method.name not in skipped)
+        return replace(self, methods=methods, skipped=skipped)
+
+    def require_unchanged(self) -> None:
+        if self.stamp and stamp_of(self.path) != self.stamp:
+            raise OtherSlide(CHANGED)
 
     def read(
         self, region: Region, mpp: float, tiles: Tiles | None = None, is_grey: bool = False

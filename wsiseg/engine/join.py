@@ -54,7 +54,9 @@ def join_layers(
         writer = _write_unreadable(job, reuse.source.frame.grid(layers[TISSUE_LAYER].mpp), boxes)
         layers[UNREADABLE_LAYER] = _stored(UNREADABLE, writer, None)
         staged[writer.path.name] = writer.path
-    provenance = Provenance(source=reuse.source, methods=runs)
+    records = (record for plan in plans for record in journal.read(plan.folder).values())
+    provenance = Provenance(source=reuse.source, methods=runs, skipped=dict(job.skipped))
+    provenance.has_redrawn_tiles = any(record.has_redrawn_tiles for record in records)
     seconds = Seconds.summed(dict(run.seconds) for run in runs.values())
     summary = Summary(slide=job.folder.name, layers=layers, seconds=seconds, provenance=provenance)
     return summary, staged

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from wsiseg.geometry import BoxUm
+from wsiseg.slides.identity import stamp_of
 
 JOURNAL_FILE = "journal.jsonl"
 
@@ -17,7 +18,14 @@ class BlockRecord(BaseModel):
     unreadable_um: list[BoxUm] = []
     # Set where any tile was unreadable, in the margin too.
     retry: bool = False
+    has_redrawn_tiles: bool = False
+    # The size of each file that it left, by its path in the method's work folder.
+    files: dict[str, int] = {}
     seconds: dict[str, float] = {}
+
+    def is_done(self, folder: Path) -> bool:
+        sizes = ((stamp_of(folder / name) or [None])[0] for name in self.files)
+        return not self.retry and [*sizes] == [*self.files.values()]
 
 
 def append(folder: Path, *records: BlockRecord) -> None:

@@ -1,6 +1,7 @@
 """Lays out one method's work on one slide: its stores, and the blocks that remain to be done."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from wsiseg.engine import journal
 from wsiseg.engine.job import SlideJob
-from wsiseg.engine.reuse import digest
+from wsiseg.engine.reuse import digest, pieces_name
 from wsiseg.engine.survey import load_survey, survey_digest
 from wsiseg.geometry import Array, BoxUm, Grid, Region
 from wsiseg.layers import Layer
@@ -63,9 +64,10 @@ class Plan:
         grid = self.grid.at(self.grid.mpp * layer.step)
         return PyramidWriter(self.store(layer), grid, self.block_px // layer.step)
 
-
-def pieces_name(layer: str) -> str:
-    return f".{layer}.pieces"
+    def block_files(self, core: Region) -> Iterator[Path]:
+        for layer in self.method.layers:
+            if layer.kind != "objects":
+                yield from self.writer(layer).block_files(core.coarser(layer.step))
 
 
 def tissue_blocks(survey: Survey, grid: Grid, block_px: int) -> dict[Region, int]:
@@ -116,10 +118,11 @@ def plan_method(
             remove(leftover)
     else:
         _start(job, plan, list(blocks), earlier)
-    done = {place for place, record in journal.read(folder).items() if not record.retry}
+    done = {place for place, record in journal.read(folder).items() if record.is_done(folder)}
     remaining = {
         block: tissue for block, tissue in blocks.items() if (block.x, block.y) not in done
     }
+    job.require_unchanged()
     return plan, remaining, len(blocks)
 
 

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.watchdog import watched
-from wsiseg.errors import SlideError, UsageError
-from wsiseg.methods.base import Method
+from wsiseg.errors import DamagedResult, OtherSlide, SlideError, UsageError
+from wsiseg.methods.base import Method, RestatingMethod
+from wsiseg.results.manifest import read_manifest
+from wsiseg.results.result import Result
 from wsiseg.results.rows import is_damaged
 from wsiseg.results.summary import SUMMARY_FILE, MethodRun, SourceFile, Summary, read_summary
 from wsiseg.slides.identity import content_hash, file_sizes
@@ -20,9 +23,15 @@ class Reuse:
     earlier: Summary | None
     # The earlier methods whose layers stay, unless their unreadable blocks can now be read.
     kept: dict[str, MethodRun]
+    # Whether the slide is the one that was stored, or a sound copy of that damaged file.
+    is_same_slide: bool = True
 
     def is_finished(self, method: Method) -> bool:
         return method.name in self.kept and not self.kept[method.name].unreadable_um
+
+
+def pieces_name(layer: str) -> str:
+    return f".{layer}.pieces"
 
 
 def digest(*parts: Any) -> str:
@@ -52,25 +61,31 @@ def describe_source(job: SlideJob) -> SourceFile:
 def compare_with_earlier(job: SlideJob) -> Reuse:
     source, earlier = describe_source(job), _earlier_summary(job)
     if earlier is None or not earlier.layers:
-        return Reuse(source, earlier, {})
-    kept = dict(earlier.provenance.methods)
-    for method in (job.tissue, *job.methods):
-        run = kept.get(method.name)
-        if run is None:
-            continue
-        if run.fingerprint != fingerprint(job, source, method):
-            if not (job.overwrite or _is_repair(job, source, earlier)):
-                raise SlideError(_refusal(job, source, earlier, method))
-            if method is job.tissue:  # Every other layer rests on it.
-                return Reuse(source, earlier, {})
-            del kept[method.name]
-        elif not all(
-            (job.folder / f"{layer.name}.ome.zarr" / "0" / "zarr.json").is_file()
-            and (layer.kind != "objects" or (job.folder / f"{layer.name}.parquet").is_file())
-            for layer in method.layers
-        ):
-            del kept[method.name]
-    return Reuse(source, earlier, kept)
+        listed = read_manifest(job.folder)
+        return Reuse(source, earlier, {}, not listed or listed.content_hash == source.content_hash)
+    asked = {method.name: method for method in (job.tissue, *job.methods)}
+    kept = {name: run for name, run in earlier.provenance.methods.items() if name not in job.drop}
+    is_same = earlier.source.content_hash == source.content_hash
+    is_repair = not is_same and _is_repair(source, earlier)
+    difference, refusal = _other_source(source, earlier), SlideError if is_same else OtherSlide
+    for name in [name for name in asked if name in kept]:
+        method, run = asked[name], kept.pop(name)
+        changed = _changed_settings(method, run)
+        if not (difference or changed):
+            kept[name] = run.model_copy(update={"settings": run.settings | _restated(method, run)})
+        elif not job.overwrite and (changed or not is_repair):
+            raise refusal(_refusal(job, method, run, difference, changed))
+    # The first model stays the first.
+    kept = {name: kept[name] for name in earlier.provenance.methods if name in kept}
+    if job.tissue.name not in kept:
+        if unasked := [name for name in kept if name not in asked]:
+            cause = "its tissue would be found anew, and that is the basis of"
+            raise refusal(f"{cause} {_to_recompute(unasked, earlier)}")
+        return Reuse(source, earlier, {}, is_same or is_repair)
+    damaged = _damaged_methods(job, earlier, kept)
+    if unasked := [name for name in damaged if name not in asked]:
+        raise DamagedResult(f"{job.folder} has damaged layers of {_to_recompute(unasked, earlier)}")
+    return Reuse(source, earlier, {name: run for name, run in kept.items() if name not in damaged})
 
 
 def _earlier_summary(job: SlideJob) -> Summary | None:
@@ -78,37 +93,71 @@ def _earlier_summary(job: SlideJob) -> Summary | None:
         return None
     try:
         return read_summary(job.folder)
+    except DamagedResult:
+        return None
     except UsageError as error:
         if job.overwrite:
             return None
         raise SlideError(f"{error}; use --overwrite to replace it") from error
 
 
-def _is_repair(job: SlideJob, source: SourceFile, earlier: Summary) -> bool:
-    """A damaged file copied again has other bytes, but as many, and all its layers are redone."""
-    asked = {method.name: method.identity for method in (job.tissue, *job.methods)}
+def _restated(method: Method, run: MethodRun) -> dict[str, Any]:
+    return method.restated(run.settings) if isinstance(method, RestatingMethod) else run.settings
+
+
+def _changed_settings(method: Method, run: MethodRun) -> list[str]:
+    before = _restated(method, run)
+    now = _restated(method, run.model_copy(update={"settings": method.identity}))
+    return [key for key in now | before if digest(now.get(key)) != digest(before.get(key))]
+
+
+def _damaged_methods(job: SlideJob, earlier: Summary, kept: dict[str, MethodRun]) -> list[str]:
+    result = Result(job.folder, earlier)
+    files: dict[str, list[str]] = defaultdict(list)
+    for name, layer in earlier.layers.items():
+        if layer.method in kept:
+            files[layer.method] += layer.files
+            if layer.table and kept[layer.method].unreadable_um:
+                files[layer.method].append(pieces_name(name))
+    return [method for method, names in files.items() if result.damaged(names)]
+
+
+def _to_recompute(names: list[str], earlier: Summary) -> str:
+    runs = earlier.provenance.methods
+    options = (
+        f"--{'model' if 'card' in runs[name].details else 'method'} {name}" for name in names
+    )
     return (
-        is_damaged(dict(earlier))
-        and (earlier.source.bytes, earlier.source.frame) == (source.bytes, source.frame)
-        and all(asked.get(name) == run.settings for name, run in earlier.provenance.methods.items())
+        f"{' and '.join(names)}; add {' '.join(options)} to recompute that too, "
+        f"or {' '.join(f'--drop {name}' for name in names)} to give it up"
     )
 
 
-def _refusal(job: SlideJob, source: SourceFile, earlier: Summary, method: Method) -> str:
-    before, now = earlier.provenance.methods[method.name].settings, method.identity
-    changed = [key for key, value in now.items() if before.get(key) != value]
-    difference = _other_source(source, earlier)
+def _is_repair(source: SourceFile, earlier: Summary) -> bool:
+    """A damaged file that was copied again has other bytes, but as many."""
+    was_damaged = is_damaged(dict(earlier)) or earlier.provenance.has_redrawn_tiles
+    before = earlier.source
+    return was_damaged and (before.bytes, before.frame) == (source.bytes, source.frame)
+
+
+def _refusal(
+    job: SlideJob, method: Method, run: MethodRun, difference: str | None, changed: list[str]
+) -> str:
     # A scout that was not there before is a new setting, not a new model.
-    if not difference and {"model_hash", "scout_hash"} & {*changed} & before.keys():
+    if not difference and {"model_hash", "scout_hash"} & {*changed} & run.settings.keys():
+        cause = f"the model '{method.name}'"
+    elif not difference and "revision" in changed:
+        cause = f"the way that wsiseg computes '{method.name}'"
+    else:
+        settings = ", ".join(key.removesuffix("_hash") for key in changed)
         return (
-            f"the model '{method.name}' has changed since {job.folder} was made; "
-            "add --overwrite to recompute its layers and figures, or keep them with another --out"
+            f"{job.folder} holds a '{method.name}' layer made "
+            f"{difference or f'with other settings ({settings})'}; "
+            "use --overwrite to replace it, or another --out"
         )
-    settings = ", ".join(key.removesuffix("_hash") for key in changed)
     return (
-        f"{job.folder} holds a '{method.name}' layer made "
-        f"{difference or f'with other settings ({settings})'}; "
-        "use --overwrite to replace it, or another --out"
+        f"{cause} has changed since {job.folder} was made; "
+        "add --overwrite to recompute its layers and figures, or keep them with another --out"
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wsiseg.engine.job import SlideJob
-from wsiseg.errors import SlideError
+from wsiseg.errors import SlideError, UnsuitedSlide
 from wsiseg.geometry import Array
 from wsiseg.results.result import overview_grid
 from wsiseg.slides.source import Imaging
@@ -31,11 +31,18 @@ def check_suitable(job: SlideJob) -> None:
             raise SlideError(f"it is {KINDS[imaging]}, and {needing} needs a greyscale mammogram")
     elif imaging != "colour" and not (imaging == "greyscale" and job.takes_whole_field):
         raise not_colour(job, imaging)
-    if slide.frame.has_scale or job.takes_whole_field:
-        return
-    if not job.reads_grey and is_greyscale(_overview(job)):
-        raise not_colour(job, "greyscale")
-    slide.check_scale()
+    if not (slide.frame.has_scale or job.takes_whole_field):
+        if not job.reads_grey and is_greyscale(_overview(job)):
+            raise not_colour(job, "greyscale")
+        slide.check_scale()
+
+
+def check_fine_enough(job: SlideJob) -> None:
+    for method in job.methods:
+        try:
+            method.working_mpp(job.slide.frame)
+        except SlideError as error:
+            raise UnsuitedSlide(str(error), (method.name,)) from error
 
 
 def not_colour(job: SlideJob, imaging: Imaging) -> SlideError:

@@ -10,8 +10,8 @@ import simplejpeg
 
 from wsiseg import stains
 from wsiseg.engine.job import SlideJob
-from wsiseg.engine.suitability import NOT_BRIGHTFIELD, not_colour
-from wsiseg.errors import SlideError
+from wsiseg.engine.suitability import NOT_BRIGHTFIELD, check_fine_enough, not_colour
+from wsiseg.errors import SlideError, UnsuitedSlide
 from wsiseg.geometry import Array, Colour, Grid
 from wsiseg.methods.base import Survey
 from wsiseg.methods.tissue.detection import EDGE_CONTRAST, SMALLEST_PIECE_UM2
@@ -51,8 +51,7 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
         field = np.ones(grid.region.shape, bool)
         return Survey(frame, grid, stains.USUAL_GLASS, field, ~field, (*sorted(unreadable),)), rgb
     glass = _brightfield_glass(job, rgb)
-    for method in job.methods:
-        method.working_mpp(frame)
+    check_fine_enough(job)
     tissue, lumens = job.tissue.rough(rgb, frame, grid, glass)
     needing = [method.name for method in job.methods if method.needs_h_and_e]
     stained = tissue
@@ -60,10 +59,14 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
         # Too small to hold a piece of tissue, so it is judged by whatever it shows.
         stained = stains.channel_extremes(rgb)[0] < min(glass) - EDGE_CONTRAST[1]
     if needing and stained.any() and not stains.has_eosin(rgb, glass, stained):
-        raise SlideError(
+        raise UnsuitedSlide(
             "its tissue shows no eosin, so it is an immunostain or another stain; "
-            f"{needing[0]} needs H&E"
+            f"{needing[0]} needs H&E",
+            tuple(needing),
         )
+    if unreadable:  # What no level shows may be tissue, and must not pass for glass.
+        unseen = grid.mask_of(unreadable, grid.region)
+        tissue, lumens = tissue | unseen, lumens | unseen
     return Survey(frame, grid, glass, tissue, lumens, tuple(sorted(unreadable))), rgb
 
 

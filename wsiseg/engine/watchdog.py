@@ -1,5 +1,6 @@
 """Ends a worker whose decoder hangs. No thread can be stopped, but a worker can be replaced."""
 
+import faulthandler
 import os
 import threading
 import time
@@ -10,6 +11,9 @@ from functools import cache
 HUNG_EXIT_STATUS = 70
 LOOK_EVERY_S = 0.5
 _deadlines: dict[object, float] = {}
+_frozen_limits: dict[object, float] = {}
+_timer = threading.Lock()
+STDERR = 2
 
 
 @contextmanager
@@ -27,10 +31,36 @@ def watched(limit_s: float) -> Iterator[Callable[[], None]]:
         del _deadlines[alive]
 
 
+@contextmanager
+def not_frozen(limit_s: float) -> Iterator[None]:
+    """A decoder that hangs with the interpreter's lock stops the watching thread too.
+
+    That thread keeps putting off a timer which needs no lock, and which then ends the process.
+    """
+    _start_watching()
+    _frozen_limits[task := object()] = limit_s
+    _reset_timer()
+    try:
+        yield
+    finally:
+        del _frozen_limits[task]
+        _reset_timer()
+
+
+def _reset_timer() -> None:
+    with _timer:
+        if limits := _frozen_limits.copy().values():
+            faulthandler.dump_traceback_later(max(limits), exit=True, file=STDERR)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+
+
 @cache
 def _start_watching() -> None:
     def watch() -> None:
         while all(time.monotonic() < deadline for deadline in _deadlines.copy().values()):
+            if _frozen_limits:
+                _reset_timer()
             time.sleep(LOOK_EVERY_S)
         os._exit(HUNG_EXIT_STATUS)
 

@@ -87,7 +87,7 @@ def evaluate(
     if benchmark in (*FIELD_SCORERS, SLIDES) and not (card and card.tumour_classes):
         raise UsageError(f"{benchmark} needs a --model that has a tumour class")
     if benchmark == SLIDES:
-        slides = read_labelled_slides(Path(data), out, mpp)
+        slides = read_labelled_slides(Path(data), mpp)
         dataset = as_dataset(slides, Path(data))
     else:
         legend = _legend(kind, classes, config, card)

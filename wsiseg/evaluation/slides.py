@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from wsiseg.batch.entry import segment
-from wsiseg.batch.inputs import name_slides
+from wsiseg.batch.inputs import each_once
+from wsiseg.batch.naming import name_slides
+from wsiseg.batch.record import Record
 from wsiseg.batch.slide_list import SlideInput, read_slide_list
 from wsiseg.datasets.labelled import Dataset, Example, Uniform
 from wsiseg.errors import SlideError, UsageError
@@ -33,12 +35,12 @@ HEADLINES = ("sensitivity", "false_lesions_per_slide", "refused_share", "other_o
 Slides = Mapping[str, SlideInput]
 
 
-def read_labelled_slides(path: Path, out: Path, mpp: float | None) -> Slides:
+def read_labelled_slides(path: Path, mpp: float | None) -> Slides:
     """By the names of their results. Each is opened, so a wrong path never counts as a miss."""
     if not path.is_file():
         raise UsageError(f"{path} is no file; give a list with the columns 'path' and 'label'")
     listed = [replace(it, label=_label(it, path)) for it in read_slide_list(path, labelled=True)]
-    slides = name_slides(listed, out / RESULTS_FOLDER, {})
+    slides = name_slides(each_once(listed), Record()).slides
     return {name: _with_pixel_size(slide, mpp) for name, slide in slides.items()}
 
 
@@ -75,9 +77,10 @@ def score_slides(
 ) -> Scores:
     with (out / CHOSEN_FILE).open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file, quoting=csv.QUOTE_ALL)
-        table.writerow(["name", "path", "mpp", "case", "regions"])
+        table.writerow(["name", "path", "mpp", "case", "regions", "bed"])
         for name, it in ((each.name, slides[each.name]) for each in examples):
-            table.writerow([name, it.path, it.mpp, it.case, it.regions and it.regions.absolute()])
+            drawn = (file and file.absolute() for file in (it.regions, it.bed))
+            table.writerow([name, it.path, it.mpp, it.case, *drawn])
     outcome = segment(out / CHOSEN_FILE, out / RESULTS_FOLDER, overwrite=True, **options)
     reported = {row["slide"]: row for row in outcome.rows}
     rows = [_row(each, reported[each.name]) for each in examples]

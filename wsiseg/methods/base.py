@@ -85,6 +85,8 @@ class Block:
     # What `Method.learn` returned for this slide.
     learned: Any = None
     margins: Margins = field(default_factory=Margins)
+    # Over `region`, where tiles could not be decoded and `rgb` is white.
+    unseen: Array | None = None
 
     @cached_property
     def rgb(self) -> Array:
@@ -155,6 +157,14 @@ class TissueMethod(Method, Protocol):
         self, overview: Array, frame: Frame, grid: Grid, glass: Colour
     ) -> tuple[Array, Array]:
         """The tissue on the overview, and the lumens within it."""
+
+
+@runtime_checkable
+class RestatingMethod(Protocol):
+    """A method that has several identities for what are the same layers."""
+
+    def restated(self, identity: dict[str, Any]) -> dict[str, Any]:
+        """A stored identity in today's terms, without what the user has left open."""
 
 
 @runtime_checkable

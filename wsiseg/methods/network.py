@@ -30,6 +30,8 @@ from wsiseg.stains import Stains
 COARSEST_SLIDE = 2.0
 UNFAMILIAR_COLOUR = (90, 90, 90)
 OBJECT_COLOUR = (86, 180, 233)
+# Raise it when the same model would give other layers, so that old ones are not taken for new.
+REVISION = 1
 _loading = threading.Lock()
 
 
@@ -42,6 +44,8 @@ class NetworkMethod:
     tta: bool = False
     # For `--fast`: the network that makes the coarse pass.
     scout: NetworkMethod | None = None
+    # Unless the user named the precision, layers of any other will do as well.
+    is_precision_named: bool = False
     needs_h_and_e = True
 
     @property
@@ -52,7 +56,18 @@ class NetworkMethod:
     def identity(self) -> dict[str, Any]:
         settings = {"precision": self.precision, "tta": self.tta, "fast": bool(self.scout)}
         scout = {"scout_hash": self.scout.model_hash} if self.scout else {}
-        return {"model_hash": self.model_hash, **settings, **scout}
+        return {"revision": REVISION, "model_hash": self.model_hash, **settings, **scout}
+
+    def restated(self, identity: dict[str, Any]) -> dict[str, Any]:
+        restated = dict(identity)
+        if "revision" not in identity:  # As format 1 stored it.
+            restated["revision"] = 1
+            for key, method in {"model_hash": self, "scout_hash": self.scout}.items():
+                if method and identity.get(key) == _format_1_hash(method):
+                    restated[key] = method.model_hash
+        if not self.is_precision_named:
+            restated.pop("precision", None)
+        return restated
 
     @property
     def details(self) -> dict[str, Any]:
@@ -256,6 +271,11 @@ def _load(method: NetworkMethod, step: int, margin_px: int) -> Pass:
     file, precision = model.familiarity_file, "int8" if method.precision == "int8" else "fp32"
     familiarity = Familiarity.load(file, precision) if file else None
     return Pass(model.name, runtime, model.card, familiarity, method.tta, step, margin_px)
+
+
+@lru_cache(maxsize=8)
+def _format_1_hash(method: NetworkMethod) -> str:
+    return method.model.format_1_hash()
 
 
 def _empty(layer: Layer, core: Region) -> Array:

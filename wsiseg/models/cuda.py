@@ -1,5 +1,7 @@
 """The GPU runtime: the hybrid ensemble rebuilt in torch, in half precision, on batches."""
 
+import threading
+
 import numpy as np
 import onnx
 import torch
@@ -39,12 +41,18 @@ def load_ensemble(model: Model) -> Ensemble:
 
 class TorchRuntime:
     batch_size = BATCH_SIZE
+    # A worker's threads share one GPU, whose memory would otherwise hold a batch for each.
+    _turn = threading.Lock()
 
     def __init__(self, model: Model, device: str = "cuda") -> None:
         self._device, self._names = torch.device(device), model.card.output_names
         self._ensemble = load_ensemble(model).to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(self, windows: Array) -> dict[str, Array]:
+        with self._turn:
+            return self._run(windows)
+
+    def _run(self, windows: Array) -> dict[str, Array]:
         pixels = torch.from_numpy(np.ascontiguousarray(windows)).to(self._device)
         on_gpu = self._device.type == "cuda"
         with torch.no_grad(), torch.autocast(self._device.type, torch.float16, enabled=on_gpu):

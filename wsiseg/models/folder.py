@@ -14,6 +14,11 @@ CARD_FILE = "card.json"
 GRAPH_FILES: dict[Precision, str] = {"fp32": "model.onnx", "int8": "model.int8.onnx"}
 FAMILIARITY_FILE = "familiarity.safetensors"
 SCOUT_FOLDER = "scout"
+# The keys of a card that change no answer and no figure.
+DESCRIPTIVE = {
+    *("format_version", "valid_for", "terms", "notes", "training_data", "trained_on", "held_out"),
+    *("test_patients", "held_out_scores", "int8_check"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,17 @@ class Model:
         return load_model(folder) if (folder / CARD_FILE).is_file() else None
 
     def content_hash(self) -> str:
-        digest = hashlib.sha256()
-        for name in (CARD_FILE, *GRAPH_FILES.values(), FAMILIARITY_FILE):
+        """Of all that its answers and figures depend on, however its card is laid out."""
+        meaning = self.card.model_dump_json(exclude=DESCRIPTIVE, exclude_defaults=True)
+        return self._hash_with(meaning.encode())
+
+    def format_1_hash(self) -> str:
+        """As results of format 1 know it."""
+        return self._hash_with((self.folder / CARD_FILE).read_bytes())
+
+    def _hash_with(self, card: bytes) -> str:
+        digest = hashlib.sha256(hashlib.sha256(card).digest())
+        for name in (*GRAPH_FILES.values(), FAMILIARITY_FILE):
             if (self.folder / name).is_file():
                 with (self.folder / name).open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())

@@ -1,24 +1,19 @@
 """Which tissue counts towards a model's figures, on any grid."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import shapely
 
-from wsiseg.errors import UsageError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.models.card import Card
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Lesion
-from wsiseg.slides.outlines import Outlines, rasterise, read_outlines
+from wsiseg.slides.outlines import Outlines, rasterise
 
 TILE_PX = 2048
 NO_OUTLINES = Outlines(shapely.Polygon(), shapely.Polygon())
-TUMOUR_BED = re.compile(r"^$|tumou?r|\bbed\b|^region|^roi\b|^annotation", re.IGNORECASE)
-NOT_TUMOUR_BED = re.compile(r"\b(non?|not|peri)[ _-]?tumou?r|free", re.IGNORECASE)
 
 
 def model_cards(result: Result) -> dict[str, Card]:
@@ -26,19 +21,6 @@ def model_cards(result: Result) -> dict[str, Card]:
     return {
         name: Card(**run.details["card"]) for name, run in runs.items() if "card" in run.details
     }
-
-
-def read_corrections(path: Path | None, result: Result) -> Outlines:
-    """A pathologist's tumour bed and exclusions. A class that could be either is refused."""
-    if path is None:
-        return NO_OUTLINES
-    outlines = read_outlines(path, result.frame)
-    for name in sorted(outlines.classes):
-        if not TUMOUR_BED.search(name) or NOT_TUMOUR_BED.search(name):
-            raise UsageError(
-                f"{path}: is '{name}' tumour bed or left out? Class it 'Tumour bed' or 'Exclude'"
-            )
-    return outlines
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ from wsiseg.threads import in_threads
 
 # For a model that has not learned other organs: a slide with more unfamiliar tissue is refused.
 OUT_OF_DOMAIN_SHARE = 0.5
+# A burden from less of a drawn bed could pass for a complete response, so it is withheld.
+LEAST_BED_ASSESSED = 0.5
 
 
 class Burden:
@@ -90,6 +92,10 @@ class Burden:
             for name, each in values.items()
             if views[0][name] is not None
         }
+        if tally.has_bed:
+            views[0] |= self._bed_figures()
+            if views[0]["tumour_burden"] is None:
+                ranges.pop("tumour_burden", None)
         return views[0] | {
             "whole_tumour_from": source,
             "lesions": verdicts[0].lesions,
@@ -99,6 +105,16 @@ class Burden:
             "doubts": tally.doubts,
             "ranges": ranges if len(views) > 1 else {},
         }
+
+    def _bed_figures(self) -> dict[str, float | None]:
+        mm2 = self._tally.mm2
+        figures: dict[str, float | None] = {
+            "bed_unassessed_mm2": max(0.0, mm2["bed tissue"] - mm2["bed"]),
+            "tumour_outside_bed_mm2": mm2["tumour outside"],
+        }
+        if mm2["bed"] < LEAST_BED_ASSESSED * mm2["bed tissue"]:
+            figures["tumour_burden"] = None
+        return figures
 
     def _verdicts(self, finder: FocusFinder) -> Verdicts:
         measuring = self._measuring

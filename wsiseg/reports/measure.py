@@ -1,25 +1,28 @@
 """Fills a summary with figures and a status."""
 
+from collections.abc import Iterator
+
+from wsiseg.geometry import UM2_PER_MM2
 from wsiseg.methods.calcifications.method import SPECKS
-from wsiseg.reports.assessed import TILE_PX, model_cards
+from wsiseg.reports.assessed import TILE_PX, model_cards, tissue_on, tissue_tiles
 from wsiseg.reports.burden import Burden
 from wsiseg.reports.counts import count_objects, counted_mm2, method_layers
 from wsiseg.reports.mammogram import measure_clusters
 from wsiseg.reports.status import why_partial
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
-from wsiseg.results.summary import FORMAT_VERSION, Figures, Summary
+from wsiseg.results.summary import FORMAT_VERSION, Figures, Provenance, Summary
 from wsiseg.slides.outlines import Outlines
 
 # The layers that have columns of their own in `slides.csv`.
 NUCLEI_LAYER = "nuclei"
 GLANDS_LAYER = "glands"
 REGIONS_LAYER = "regions"
+ALL_BUT_ROUNDING = 0.999
 
 
 def measure(result: Result, outlines: Outlines) -> Summary:
-    tissue_mm2, unreadable_mm2 = (
-        _area_mm2(result, name) for name in (TISSUE_LAYER, UNREADABLE_LAYER)
-    )
+    tissue_mm2, provenance = _area_mm2(result, TISSUE_LAYER), result.summary.provenance
+    unreadable_mm2, excluded_mm2 = _left_out_mm2(result, outlines)
     models = {
         name: Burden(result, name, card, outlines).figures(tissue_mm2)
         for name, card in model_cards(result).items()
@@ -27,12 +30,8 @@ def measure(result: Result, outlines: Outlines) -> Summary:
     is_field, has_scale = result.summary.source.is_whole_field, result.frame.has_scale
     searched_mm2 = None if is_field else tissue_mm2
     rows = list(models.values()) or [Figures(tissue_mm2=searched_mm2)]
-    if (
-        searched_mm2
-        and method_layers(result)
-        and (unreadable_mm2 or not outlines.excluded.is_empty)
-    ):
-        searched_mm2 = counted_mm2(result, TISSUE_LAYER, outlines)
+    if searched_mm2 and (unreadable_mm2 or excluded_mm2):
+        searched_mm2 = max(0.0, searched_mm2 - unreadable_mm2 - excluded_mm2)
     objects = {
         name: count_objects(result, name, outlines, searched_mm2, models)
         for name in method_layers(result)
@@ -49,7 +48,11 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         if SPECKS.name in objects:
             measure_clusters(result, outlines, row)
         row.unreadable_mm2 = unreadable_mm2 if has_scale else None
-        gaps = why_partial(row)
+        gaps = [*why_partial(row), *provenance.skipped.values()]
+        if not models and has_scale:
+            row.excluded_mm2 = excluded_mm2
+            if excluded_mm2 and excluded_mm2 >= tissue_mm2 * ALL_BUT_ROUNDING:
+                gaps.append("all of the tissue is excluded")
         if unreadable_mm2:
             lost = f"{unreadable_mm2:.3g} mm² of tiles" if has_scale else "a part of the image"
             gaps.insert(0, f"{lost} is unreadable")
@@ -59,8 +62,7 @@ def measure(result: Result, outlines: Outlines) -> Summary:
             row.reason = "no tissue was found"
         elif not has_scale:
             row.reason = "measured in pixels, for want of a pixel size"
-        caveats = (run.caveat for run in result.summary.provenance.methods.values())
-        row.reason = "; ".join(filter(None, [row.reason, *caveats]))
+        row.reason = "; ".join(filter(None, [row.reason, *_remarks(row, provenance)]))
     worst = next((row for row in rows if row.status != "done"), rows[0])
     update = dict(rows[0]) | {"status": worst.status, "reason": worst.reason, "models": models}
     return result.summary.model_copy(
@@ -68,8 +70,27 @@ def measure(result: Result, outlines: Outlines) -> Summary:
     )
 
 
+def _remarks(row: Figures, provenance: Provenance) -> Iterator[str]:
+    yield from (run.caveat for run in provenance.methods.values())
+    if provenance.has_redrawn_tiles and not row.unreadable_mm2:
+        yield "damaged tiles were drawn from a finer level"
+    outside_mm2 = row.tumour_outside_bed_mm2 or 0
+    if outside_mm2 * UM2_PER_MM2 >= provenance.measuring.min_lesion_area_um2:
+        yield f"{outside_mm2:.3g} mm² of tumour labels lie outside the bed, and are not counted"
+
+
 def _area_mm2(result: Result, name: str) -> float:
-    if name not in result.summary.layers:
-        return 0.0
     layer = result.pyramid(name)
     return sum((layer.grid.area_mm2(layer.read(tile), tile) for tile in layer.tiles(TILE_PX)), 0.0)
+
+
+def _left_out_mm2(result: Result, outlines: Outlines) -> tuple[float, float]:
+    """The tissue that is unreadable, and of the rest what is excluded."""
+    unreadable_mm2 = excluded_mm2 = 0.0
+    if UNREADABLE_LAYER in result.summary.layers or not outlines.excluded.is_empty:
+        grid = result.pyramid(TISSUE_LAYER).grid
+        for tile in tissue_tiles(result, grid):
+            tissue = tissue_on(result, None, outlines, grid, tile)
+            unreadable_mm2 += grid.area_mm2(tissue.all > tissue.readable, tile)
+            excluded_mm2 += grid.area_mm2(tissue.excluded, tile)
+    return unreadable_mm2, excluded_mm2

@@ -13,6 +13,12 @@ def why_partial(figures: Figures) -> list[str]:
     share = (figures.unassessed_mm2 or 0) / (figures.tissue_mm2 or 1)
     if share > MOST_UNASSESSED_SHARE:
         reasons.append(f"{share:.1%} of the tissue was not assessed, being {_causes(figures)}")
+    if figures.bed_unassessed_mm2 is not None:
+        bed_mm2 = figures.bed_unassessed_mm2 + (figures.whole_tumour_mm2 or 0)
+        if not bed_mm2:
+            reasons.append("the tumour bed holds no tissue")
+        elif (share := figures.bed_unassessed_mm2 / bed_mm2) > MOST_UNASSESSED_SHARE:
+            reasons.append(f"{share:.1%} of the tumour bed was not assessed")
     if (count := figures.possible_lesion_count) and not figures.lesion_count:
         reasons.append(
             "1 possible lesion needs review"

@@ -2,32 +2,35 @@
 
 import csv
 import io
-from collections.abc import Container, Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
-from wsiseg.errors import UsageError
 from wsiseg.reports.html import render
-from wsiseg.results.files import write_whole
-from wsiseg.results.publishing import WORK_FOLDER
-from wsiseg.results.rows import CASE_COLUMNS, SLIDE_COLUMNS, Rows, case_rows, slide_rows
-from wsiseg.results.summary import SUMMARY_FILE, Summary, read_summary
+from wsiseg.results.cases import CASE_COLUMNS, case_rows
+from wsiseg.results.rows import SLIDE_COLUMNS, Rows
 
 SLIDES_FILE = "slides.csv"
 CASES_FILE = "cases.csv"
 INDEX_FILE = "index.html"
-LOG_FILE = "wsiseg.log"
-BATCH_FILES = (SLIDES_FILE, CASES_FILE, INDEX_FILE, LOG_FILE, SUMMARY_FILE)
+# By these, a file is known for one that wsiseg wrote, even after a spreadsheet has saved it.
+MARKS = {
+    SLIDES_FILE: rb"\W*slide\W+status\W+reason\W+model\W+tissue_mm2\W",
+    CASES_FILE: rb"\W*case\W+status\W+reason\W+model\W+slides\W",
+    INDEX_FILE: rb"(?s)<!doctype html>.{0,1000} \xc2\xb7 wsiseg</title>.*<table id=.slides.>",
+}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 WORST_FIRST = ("failed", "partial", "pending", "out_of_domain", "done")
 BURDEN_BINS = 10
+MOST_CARRIED_SHOWN = 3
 
 
 def as_csv(columns: Sequence[str], rows: Rows) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(columns)
-    writer.writerows([_cell(row[column]) for column in columns] for row in rows)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 
@@ -38,47 +41,44 @@ def _cell(value: Any) -> Any:
     return f"{value:.9g}" if isinstance(value, float) else value
 
 
-def stored_rows(out: Path) -> dict[str, Rows]:
-    """The rows of every slide that has a summary in the output folder, by slide."""
-    rows = {}
-    for file in sorted(out.glob(f"*/{SUMMARY_FILE}")):
-        try:
-            summary = read_summary(file.parent)
-        except UsageError as error:
-            summary = Summary(slide=file.parent.name, status="failed", reason=str(error))
-        rows[summary.slide] = slide_rows(summary)
-    return rows
+def tables(rows: Rows) -> dict[str, str | None]:
+    """By file name. Without cases there is no table of them."""
+    carried, cases = _carried(rows), _cases(rows)
+    return {
+        SLIDES_FILE: as_csv([*SLIDE_COLUMNS, *carried], rows),
+        CASES_FILE: as_csv([*CASE_COLUMNS, *carried], cases) if cases else None,
+    }
 
 
-def unfinished_rows(out: Path, finished: Container[str]) -> Rows:
-    """Slides that an interrupted run began, so that a rebuilt table does not look complete."""
-    begun = sorted(folder.name for folder in (out / WORK_FOLDER).glob("[!.]*"))
-    return [
-        row
-        for name in begun
-        if name not in finished
-        for row in slide_rows(Summary(slide=name, status="pending"))
-    ]
+def _carried(rows: Rows) -> list[str]:
+    """The columns that came from the user's lists."""
+    own = set(SLIDE_COLUMNS)
+    return list(dict.fromkeys(column for row in rows for column in row if column not in own))
 
 
-def write_tables(out: Path, rows: Rows) -> None:
-    write_whole(out / SLIDES_FILE, as_csv(SLIDE_COLUMNS, rows))
-    if cases := case_rows(rows):
-        write_whole(out / CASES_FILE, as_csv(CASE_COLUMNS, cases))
-    else:
-        (out / CASES_FILE).unlink(missing_ok=True)
+def _cases(rows: Rows) -> Rows:
+    """A case has a column of the user's where its slides agree in it."""
+    cases, carried = case_rows(rows), _carried(rows)
+    values = defaultdict(set)
+    for row, column in product(rows, carried):
+        values[row["case"], column].add(row.get(column) or None)
+    for case, column in product(cases, carried):
+        first, *others = values[case["case"], column]
+        case[column] = None if others else first
+    return cases
 
 
-def write_batch_pages(out: Path, rows: Rows) -> None:
-    write_tables(out, rows)
+def index_page(name: str, rows: Rows, notices: Sequence[str]) -> str:
     charts: dict[str, list[int]] = {}
     for row in rows:
         if row["tumour_burden"] is not None:
             counts = charts.setdefault(row["model"], [0] * BURDEN_BINS)
             counts[min(int(row["tumour_burden"] * BURDEN_BINS), BURDEN_BINS - 1)] += 1
-    page = render(
+    return render(
         "index.html",
-        name=out.name,
+        name=name,
+        notices=notices,
+        carried=_carried(rows)[:MOST_CARRIED_SHOWN],
         rows=sorted(rows, key=lambda row: WORST_FIRST.index(row["status"])),
         cases=case_rows(rows),
         charts=charts,
@@ -87,4 +87,3 @@ def write_batch_pages(out: Path, rows: Rows) -> None:
             for status in WORST_FIRST
         },
     )
-    write_whole(out / INDEX_FILE, page)

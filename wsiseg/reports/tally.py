@@ -99,7 +99,9 @@ class Tally:
             "assessed": assessed,
         }
         if self.has_bed:
-            masks["bed"] = counted = assessed & rasterise(self._outlines.included, self._grid, tile)
+            in_bed = rasterise(self._outlines.included, self._grid, tile)
+            masks["bed"] = counted = assessed & in_bed
+            masks["bed tissue"], masks["tumour outside"] = tissue.all & in_bed, tumour > in_bed
             tumour &= counted
         elif self._card.tumour_bed_classes:
             masks["bed"] = has_label(labels, self._card.tumour_bed_labels) | tumour

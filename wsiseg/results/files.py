@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -43,6 +45,14 @@ def write_whole(path: Path, content: str | bytes) -> None:
     scratch.replace(path)
 
 
+def name_aside(path: Path) -> str:
+    """A free name for a file that is in the way, such as `regions.kept-20270105-2130.geojson`."""
+    stem, dot, suffixes = path.name.partition(".")
+    stem += time.strftime(".kept-%Y%m%d-%H%M")
+    names = (f"{stem}{f'-{n}' if n > 1 else ''}{dot}{suffixes}" for n in count(1))
+    return next(name for name in names if not os.path.lexists(path.with_name(name)))
+
+
 def require_own_folder(out: Path, names: Container[str]) -> None:
     """Before long work: `out` is new, or holds only files of the kind that will be written."""
     if out.exists() and not (out.is_dir() and all(each.name in names for each in out.iterdir())):
@@ -59,6 +69,7 @@ def remove(path: Path) -> None:
 @contextmanager
 def sole_writer(out: Path) -> Iterator[None]:
     """Lock an output folder. The system drops the lock when its holder dies, however it dies."""
+    is_new = not out.exists()
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock = FileLock(out / ".lock", blocking=False).acquire()
@@ -66,5 +77,10 @@ def sole_writer(out: Path) -> Iterator[None]:
         raise UsageError(f"another wsiseg run is writing to {out}; wait for it to end") from error
     except OSError as error:
         raise UsageError(f"cannot write to {out}: {error.strerror}") from error
-    with lock:
-        yield
+    try:
+        with lock:
+            yield
+    except UsageError:
+        if is_new and all(each.name == ".lock" for each in out.iterdir()):
+            remove(out)
+        raise

@@ -6,37 +6,81 @@ last, so a folder with a summary is always a finished result.
 """
 
 import json
+import logging
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from wsiseg.results.files import flush_to_disk, remove, write_whole
-from wsiseg.results.summary import SUMMARY_FILE
+from wsiseg.results.files import flush_to_disk, name_aside, remove, write_whole
+from wsiseg.results.manifest import MANIFEST_FILE, NO_MANIFEST, Manifest, listing
+from wsiseg.results.result import REGIONS_FILES, Result
+from wsiseg.results.summary import SUMMARY_FILE, Summary
+
+log = logging.getLogger(__name__)
 
 WORK_FOLDER = ".work"
 MOVES_FILE = "moves.json"
 PAGES_FOLDER = "pages"
+FORMAT_1_PAGES = ("report.html", "overlay.png", "thumbnail.jpg", "overview.jpg", "lesions.csv")
 
 
 def work_folder(folder: Path) -> Path:
     return folder.parent / WORK_FOLDER / folder.name
 
 
-def publish(
-    folder: Path, staged: Mapping[str, Path], obsolete: Iterable[str], keep_work: bool = False
-) -> None:
-    """`staged` maps names in the slide's folder to paths in its work folder, the summary's too.
+@dataclass(frozen=True)
+class Changes:
+    """To a slide's folder, by names there. `staged` gives their paths in the work folder."""
 
-    `keep_work` leaves what else is there, such as the blocks of an interrupted run.
-    """
+    staged: Mapping[str, Path]
+    obsolete: list[str]
+    # Those that are in the way, and may be a person's work.
+    aside: list[str]
+
+
+def changes_to(
+    result: Result, staged: Mapping[str, Path], obsolete: Iterable[str], earlier: Summary | None
+) -> Changes:
+    """Adds the manifest, and finds what may not be deleted."""
+    folder, summary = result.folder, result.summary
+    before, obsolete = result.manifest or NO_MANIFEST, sorted({*obsolete} - {*staged})
+    files = {name: each for name, each in before.files.items() if name not in obsolete}
+    files |= {name: listing(path) for name, path in staged.items()}
+    files |= {name: listing(folder / name) for name in summary.layer_files if name not in files}
+    manifest = Manifest(slide=folder.name, content_hash=summary.source.content_hash, files=files)
+    write_whole(path := staged[SUMMARY_FILE].with_name(MANIFEST_FILE), manifest.model_dump_json())
+    staged = {**staged, MANIFEST_FILE: path}
+    in_the_way = [name for name in (*staged, *obsolete) if os.path.lexists(folder / name)]
+    others = [name for name in in_the_way if not _is_own(name, result, earlier)]
+    # Nothing is lost where the new file is the same.
+    return Changes(staged, obsolete, manifest.damaged(folder, others))
+
+
+def _is_own(name: str, result: Result, earlier: Summary | None) -> bool:
+    """Whether wsiseg made a file, and nobody can have put work into it."""
+    listed = result.manifest or NO_MANIFEST
+    if name in REGIONS_FILES.values():
+        return False
+    if name == MANIFEST_FILE:
+        return result.manifest is not None
+    if earlier and name in (SUMMARY_FILE, *earlier.layer_files):
+        return True
+    if (result.folder / name).is_dir():
+        return name in listed.files or name.startswith(".")
+    if earlier and earlier.format_version == 1:
+        return name in FORMAT_1_PAGES
+    return not listed.damaged(result.folder, [name])
+
+
+def publish(folder: Path, changes: Changes, keep_work: bool = False) -> None:
+    """`keep_work` leaves what else is in the work folder, such as an interrupted run's blocks."""
     work = work_folder(folder)
-    moves = {name: str(path.relative_to(work)) for name, path in staged.items()}
-    write_whole(
-        work / MOVES_FILE,
-        json.dumps(
-            {"moves": moves, "keep_work": keep_work, "obsolete": sorted({*obsolete} - {*moves})}
-        ),
-    )
+    moves = {name: str(path.relative_to(work)) for name, path in changes.staged.items()}
+    aside = {name: name_aside(folder / name) for name in changes.aside}
+    plan = {"moves": moves, "keep_work": keep_work, "obsolete": changes.obsolete, "aside": aside}
+    write_whole(work / MOVES_FILE, json.dumps(plan))
     flush_to_disk(work)
     finish_publishing(folder)
 
@@ -49,6 +93,10 @@ def finish_publishing(folder: Path) -> None:
     new_summary = work / plan["moves"].pop(SUMMARY_FILE)
     if new_summary.exists():
         folder.mkdir(exist_ok=True)
+        for name, kept in plan.get("aside", {}).items():
+            if (folder / name).exists() and not (folder / kept).exists():
+                (folder / name).rename(folder / kept)
+                log.warning("%s is kept aside as %s", folder / name, kept)
         remove(folder / SUMMARY_FILE)
         for name in plan["obsolete"]:
             remove(folder / Path(name).name)

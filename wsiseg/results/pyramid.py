@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from wsiseg.errors import DamagedResult
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer
 from wsiseg.results.files import Flush, flush_to_disk, remove
@@ -86,6 +87,20 @@ class Pyramid:
         """False only where a finished layer is certainly all zero, and without reading it."""
         return self.shards().holds_anything(region & self.grid.region)
 
+    def is_consistent(self) -> bool:
+        """For a layer without a manifest: no shard is absent where the next level shows labels."""
+        try:
+            for level, grid in enumerate(self.grids):
+                shards, is_top = self.shards(level), grid is self.grids[-1]
+                for shard in grid.region.split(shards.shard_px):
+                    if shards.file(shard).exists():
+                        shards.holds_anything(shard)
+                    elif not is_top and self.read(shard.coarser(2), level + 1).any():
+                        return False
+        except DamagedResult, OSError, ValueError, RuntimeError:
+            return False
+        return True
+
 
 class PyramidWriter(Pyramid):
     """`block_px` is the side of a block in this layer's own pixels."""
@@ -119,6 +134,12 @@ class PyramidWriter(Pyramid):
             if level:
                 region, data = region.coarser(2), halve(data, level)
             self.shards(level).write(region, data, flush)
+
+    def block_files(self, region: Region) -> list[Path]:
+        """Those that `write_block` left for a block."""
+        levels = range(len(self._block_shards))
+        files = (self.shards(level).file(region.coarser(1 << level)) for level in levels)
+        return [file for file in files if file.exists()]
 
     def build_coarse_levels(self) -> None:
         for level in range(len(self._block_shards), len(self.grids)):

@@ -1,14 +1,16 @@
 """One slide's stored result, opened for reading."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wsiseg.errors import SlideError, UsageError
+from wsiseg.errors import DamagedResult, SlideError, UsageError
 from wsiseg.geometry import Array, Grid
 from wsiseg.records import suggestion
+from wsiseg.results.manifest import MANIFEST_FILE, NO_MANIFEST, Manifest, read_manifest
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.results.rows import MODEL_TABLES, listed_rows, slide_rows
 from wsiseg.results.summary import (
@@ -28,7 +30,8 @@ if TYPE_CHECKING:
 
 OVERVIEW_FILE = "overview.jpg"
 OVERVIEW_PX = 1400
-REGIONS_FILE = "regions.geojson"
+# The copy of a tumour bed and exclusions, by whether it is XML.
+REGIONS_FILES = {False: "regions.geojson", True: "regions.xml"}
 TISSUE_LAYER = "tissue"
 UNREADABLE_LAYER = "unreadable"
 
@@ -46,6 +49,7 @@ class Result:
         self.folder, self.summary = folder, summary
         self._staged = staged or {}
         self._pyramids: dict[str, Pyramid] = {}
+        self._whole = set(self._staged)
 
     @property
     def frame(self) -> Frame:
@@ -54,14 +58,50 @@ class Result:
     def file(self, name: str) -> Path:
         return self._staged.get(name, self.folder / name)
 
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        return read_manifest(self.folder)
+
+    def damaged(self, names: Iterable[str]) -> list[str]:
+        """Those of its files that are not as they were written. Each is read only once."""
+        unchecked = [name for name in names if name not in self._whole]
+        if self.summary.format_version == 1:
+            found = [name for name in unchecked if not self._looks_whole(name)]
+        else:
+            found = (self.manifest or NO_MANIFEST).damaged(self.folder, unchecked)
+        self._whole |= {*unchecked} - {*found}
+        return found
+
+    def _looks_whole(self, name: str) -> bool:
+        """Format 1 has no manifest, so its levels and its figures must vouch for each other."""
+        areas = {model: [*it.class_mm2.values()][1:] for model, it in self.summary.models.items()}
+        areas[TISSUE_LAYER] = [self.summary.tissue_mm2 or 0]
+        for own, layer in self.summary.layers.items():
+            if layer.path == name:
+                pyramid = Pyramid(self.folder / name, self.frame.grid(layer.mpp))
+                return pyramid.is_consistent() and (
+                    pyramid.holds_anything(pyramid.grid.region) or not any(areas.get(own, ()))
+                )
+        return (self.folder / name).exists()
+
+    def require_whole(self, names: Iterable[str] | None = None) -> None:
+        """By default, all the layers and their tables."""
+        if damaged := self.damaged(self.summary.layer_files if names is None else names):
+            has_list = self.manifest or self.summary.format_version == 1
+            file = self.folder / (damaged[0] if has_list else MANIFEST_FILE)
+            raise DamagedResult(f"{file} is missing or damaged; run `segment` again to mend it")
+
+    def trust(self, names: Iterable[str]) -> None:
+        """For files that this run has checked already."""
+        self._whole.update(names)
+
     def pyramid(self, name: str) -> Pyramid:
         if name not in self._pyramids:
             if name not in self.summary.layers:
                 hint = suggestion(name, list(self.summary.layers))
                 raise UsageError(f"{self.folder} has no layer '{name}'; {hint}")
             layer = self.summary.layers[name]
-            if not (self.file(layer.path) / "0" / "zarr.json").is_file():
-                raise UsageError(f"{self.folder / layer.path} is missing; run `segment` again")
+            self.require_whole([layer.path])
             self._pyramids[name] = Pyramid(self.file(layer.path), self.frame.grid(layer.mpp))
         return self._pyramids[name]
 
@@ -90,8 +130,7 @@ class Result:
         if table is None:
             known = ", ".join(self.object_layers) or "none"
             raise UsageError(f"{self.folder} has no objects '{name}'; it has {known}")
-        if not self.file(table).is_file():
-            raise UsageError(f"{self.folder / table} is missing; run `segment` again")
+        self.require_whole([table])
         return self.file(table)
 
     def object_columns(self, name: str) -> list[str]:

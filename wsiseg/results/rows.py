@@ -1,10 +1,9 @@
-"""A summary as rows of `slides.csv`, and the rows of `cases.csv` that they add up to."""
+"""A summary as rows of `slides.csv`."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from wsiseg.results.summary import Doubt, Lesion, Row, Summary
+from wsiseg.results.summary import Doubt, Lesion, Measuring, Row, Summary
 
 RANGED = (
     "tumour_mm2",
@@ -19,16 +18,10 @@ SLIDE_COLUMNS = (
     *Row.model_fields,
     *(f"{name}_{end}" for name in RANGED for end in ("min", "max")),
     *("case", "mpp", "path", "format_version"),
+    *Measuring.model_fields,
+    *("slide_hash", "model_hash"),
 )
-SUMMED = (
-    *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
-    *("nuclei_count", "gland_mm2", "cluster_count", "dense_cluster_count"),
-    *("possible_lesion_count", "possible_mm2"),
-)
-CASE_COLUMNS = (
-    *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED),
-    *("tumour_burden", "tumour_share", "longest_diameter_mm", "format_version"),
-)
+SHOWN_OF_A_HASH = 16
 # The lists in a model's figures, each with the type of its rows.
 MODEL_TABLES: dict[str, type[Lesion | Doubt]] = {
     "lesions": Lesion,
@@ -52,7 +45,13 @@ def slide_rows(summary: Summary) -> Rows:
             row |= {
                 "mpp": source.frame.mpp if source.frame.has_scale else None,
                 "path": source.path,
+                "slide_hash": source.content_hash[:SHOWN_OF_A_HASH],
             }
+        if figures.tumour_mm2 is not None:
+            row |= dict(summary.provenance.measuring)
+        if figures.model:
+            settings = summary.provenance.methods[figures.model].settings
+            row["model_hash"] = settings.get("model_hash", "")[:SHOWN_OF_A_HASH]
         rows.append(row | summary.model_dump(include={"slide", "case", "format_version"}))
     return rows
 
@@ -75,48 +74,3 @@ def is_damaged(row: Mapping[str, Any]) -> bool:
 def is_inconclusive(row: Mapping[str, Any]) -> bool:
     """Whether a slide or case has no tumour counted, and yet must not read as free of it."""
     return bool(row["status"] == "partial" and row["tumour_mm2"] == 0)
-
-
-def case_rows(rows: Iterable[dict[str, Any]]) -> Rows:
-    """Areas are summed before any ratio is taken, so a large slide counts for more."""
-    cases = defaultdict(list)
-    for row in rows:
-        if row["case"]:
-            cases[row["case"]].append(row)
-    return [
-        _case_row(case, model, slides)
-        for case, slides in sorted(cases.items())
-        for model in list(dict.fromkeys(row["model"] for row in slides if row["model"])) or [None]
-    ]
-
-
-def _case_row(case: str, model: str | None, rows: Rows) -> dict[str, Any]:
-    slides = {row["slide"] for row in rows}
-    own = [
-        row for row in rows if row["model"] == model and row["status"] not in ("failed", "pending")
-    ]
-    assessed = [row for row in own if row["tumour_mm2"] is not None]
-    totals: dict[str, Any] = dict.fromkeys(CASE_COLUMNS)
-    totals |= {"case": case, "model": model, "slides": len(slides)}
-    for name in SUMMED:
-        values = [row[name] for row in own if row[name] is not None]
-        totals[name] = sum(values) if values else None
-    if assessed:
-        # All the tissue of a slide without figures is unassessed, not only its unfamiliar part.
-        assessed_mm2 = sum(row["tissue_mm2"] - row["unassessed_mm2"] for row in assessed)
-        totals["unassessed_mm2"] = max(0.0, totals["tissue_mm2"] - assessed_mm2)
-        totals["tumour_share"] = totals["tumour_mm2"] / assessed_mm2 if assessed_mm2 else None
-    if any(row["tumour_burden"] is not None for row in assessed):
-        totals["tumour_burden"] = totals["tumour_mm2"] / totals["whole_tumour_mm2"]
-        totals["longest_diameter_mm"] = max(row["longest_diameter_mm"] or 0 for row in assessed)
-    statuses = {row["status"] for row in rows if row["model"] in (model, None)}
-    lacking = sorted(slides - {row["slide"] for row in own if row["status"] == "done"})
-    status = "partial" if lacking else "done"
-    reasons = {row["slide"]: f" ({row['reason']})" for row in own if row["status"] == "partial"}
-    explained = ", ".join(slide + reasons.get(slide, "") for slide in lacking)
-    return totals | {
-        "status": statuses.pop() if len(statuses) == 1 and "done" not in statuses else status,
-        "reason": f"not fully assessed: {explained}" if lacking else "",
-        "slides_assessed": len(assessed),
-        "format_version": min(row["format_version"] for row in rows),
-    }

@@ -17,7 +17,7 @@ import google_crc32c
 import imagecodecs
 import numpy as np
 
-from wsiseg.errors import UsageError
+from wsiseg.errors import DamagedResult
 from wsiseg.geometry import Array, Region
 from wsiseg.results.files import Flush, flush_to_disk
 
@@ -135,7 +135,7 @@ class Shards:
         stream.seek(max(0, stream.seek(0, os.SEEK_END) - index.nbytes - CHECKSUM_BYTES))
         listed = stream.read(index.nbytes)
         if len(listed) != index.nbytes or _checksum(listed) != stream.read():
-            raise UsageError(f"{file} is damaged; run `segment` again into a new folder")
+            raise DamagedResult(f"{file} is damaged; run `segment` again to mend it")
         return np.frombuffer(listed, index.dtype).reshape(index.shape)
 
     def _read_shard(

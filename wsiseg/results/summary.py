@@ -8,11 +8,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from wsiseg.errors import UsageError, one_line
+from wsiseg.errors import DamagedResult, UsageError, one_line
 from wsiseg.geometry import BoxUm, Colour
 from wsiseg.layers import LayerKind
 from wsiseg.records import Strict
 from wsiseg.slides.frame import Frame
+from wsiseg.slides.roles import Role
 
 FORMAT_VERSION = 2
 SUMMARY_FILE = "summary.json"
@@ -98,6 +99,8 @@ class Row(BaseModel):
     foreignness: float | None = None
     possible_lesion_count: int | None = None
     possible_mm2: float | None = None
+    bed_unassessed_mm2: float | None = None
+    tumour_outside_bed_mm2: float | None = None
 
 
 class Figures(Row):
@@ -134,6 +137,10 @@ class StoredLayer(BaseModel):
     method: str | None
     # For objects: the Parquet file with a row for each.
     table: str | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [self.path, self.table] if self.table else [self.path]
 
 
 class Seconds(BaseModel):
@@ -182,9 +189,21 @@ class SourceFile(BaseModel):
     is_whole_field: bool = False
 
 
+class StoredRegions(BaseModel):
+    """A copy of the tumour bed and exclusions that a user drew."""
+
+    file: str
+    roles: dict[str, Role] = {}
+
+
 class Provenance(BaseModel):
     source: SourceFile | None = None
     methods: dict[str, MethodRun] = {}
+    # Why each method that was asked for could not run on this slide.
+    skipped: dict[str, str] = {}
+    # Whether tiles of a reduced level were damaged, and were drawn from a finer one.
+    has_redrawn_tiles: bool = False
+    regions: StoredRegions | None = None
     measuring: Measuring = Measuring()
 
 
@@ -206,6 +225,10 @@ class Summary(Figures):
         return json.dumps(first | content, indent=1, allow_nan=False)
 
     @property
+    def layer_files(self) -> list[str]:
+        return [file for layer in self.layers.values() for file in layer.files]
+
+    @property
     def source(self) -> SourceFile:
         if self.provenance.source is None:
             raise UsageError(f"{self.slide} has no layers: {self.reason}")
@@ -225,7 +248,9 @@ def read_summary(folder: Path) -> Summary:
     except (FileNotFoundError, NotADirectoryError) as error:
         raise UsageError(f"{folder} is not a finished result: it has no {SUMMARY_FILE}") from error
     except (ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{path} is damaged ({one_line(error)[:200]})") from error
+        raise DamagedResult(
+            f"{path} is damaged ({one_line(error)[:100]}); run `segment` again to mend it"
+        ) from error
 
 
 def result_folders(path: Path) -> list[Path]:

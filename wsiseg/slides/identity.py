@@ -9,6 +9,7 @@ import numpy as np
 
 SAMPLE_BYTES = 1 << 16
 SAMPLES = 512
+Stamp = tuple[int, int]
 
 
 def content_hash(files: Sequence[Path]) -> str:
@@ -28,6 +29,15 @@ def content_hash(files: Sequence[Path]) -> str:
                 stream.seek(int(start))
                 digest.update(stream.read(SAMPLE_BYTES))
     return digest.hexdigest()
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    """Changes whenever a file is written or replaced, and costs nothing to take."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def file_sizes(entries: Sequence[Path]) -> dict[str, int]:

@@ -8,7 +8,7 @@ import openslide
 import tifffile
 
 from wsiseg.errors import SlideError, one_line
-from wsiseg.slides.companions import dicom_series, is_dicom, is_zarr
+from wsiseg.slides.companions import dicom_series, files_of, is_dicom, is_zarr
 from wsiseg.slides.deepzoom import DeepZoomSource
 from wsiseg.slides.deepzoom_folder import is_tile_folder, why_no_slide
 from wsiseg.slides.picture import PictureSource
@@ -71,6 +71,15 @@ def open_source(path: Path) -> Source:
         source.close()
         raise
     return source
+
+
+def slide_files(path: Path) -> tuple[Path, ...]:
+    """As in its header, without running a decoder that may crash."""
+    if not (path.is_dir() or path.suffix.lower() == ".dzi"):
+        return files_of(path)
+    source = open_source(path)
+    source.close()
+    return source.header.files
 
 
 def _reader_for(path: Path) -> Source:

@@ -2,11 +2,12 @@
 
 import weakref
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self, cast
 
+import cv2
 import numpy as np
 from PIL.ImageCms import ImageCmsTransform
 
@@ -43,7 +44,7 @@ class _Read:
     needed: Region
     on_tile: Callable[[], None]
     tiles: dict[Region, Array | None]
-    unreadable: dict[Region, str]
+    unreadable: dict[BoxUm, str]
     is_grey: bool
     decode: Tiles
 
@@ -68,6 +69,8 @@ class Slide:
         self.path, self.mpp_source = path, mpp_source
         self.header = header = source.header
         self._source = source
+        # Whether a damaged tile of a reduced level has been drawn from a finer one.
+        self.has_redrawn = False
         # A worker's threads share a slide, and none of them knows whether it is the last.
         self._close = weakref.finalize(self, source.close)
         self._close.atexit = False
@@ -144,9 +147,7 @@ class Slide:
             rgb = _blank(region, is_grey)
             for piece in pieces:
                 rgb[piece.within(region)] = self._read_piece(Resampling(piece, x, y), read)
-        return rgb, {
-            self._box_um(read.level, tile): why for tile, why in sorted(read.unreadable.items())
-        }
+        return rgb, dict(sorted(read.unreadable.items()))
 
     def _read_piece(self, resampling: Resampling, read: _Read) -> Array:
         pixels = resampling.apply(self._read_upright(resampling.stored, read))
@@ -270,11 +271,35 @@ class Slide:
         except MemoryError, SlideError:
             raise
         except Exception as error:  # Every codec has errors of its own.
-            read.unreadable[inside] = one_line(error)
+            if (finer := self._next_finer(read.level)) is not None:
+                return self._redrawn(tile & read.needed, finer, read)
+            read.unreadable[self._box_um(read.level, inside)] = one_line(error)
             return None
         needed = tile & read.needed
         # A copy lets go of the rest, which for a strip is as wide as the slide.
         return rgb if needed == tile else rgb[needed.within(tile)].copy()
+
+    def _next_finer(self, level: int) -> int | None:
+        """For a level that is decoded at half size, that is the stored one."""
+        if (index := level - len(self.header.levels)) >= 0:
+            return self._halved[index]
+        return level - 1 if level else None
+
+    def _redrawn(self, part: Region, finer: int, read: _Read) -> Array:
+        self.has_redrawn = True
+        level, source = self._levels[read.level], self._levels[finer]
+        factor, canvas = source.width / level.width, Region(0, 0, source.width, source.height)
+        decode = self._source.grey_tile if read.is_grey else self._tile
+        pixels = _blank(part, read.is_grey)
+        for piece in part.split(max(1, int(PIECE_PX**0.5 / factor))):
+            if (needed := piece.scaled(factor) & canvas).area:
+                again = replace(read, level=finer, needed=needed, tiles={}, decode=decode)
+                pixels[piece.within(part)] = cv2.resize(
+                    self._read_stored(needed, again),
+                    piece.shape[::-1],
+                    interpolation=cv2.INTER_AREA,
+                )
+        return pixels
 
     @cached_property
     def _colour_transform(self) -> ImageCmsTransform | None:

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from wsiseg.errors import UsageError
+from wsiseg.threads import usable_cores
 from wsiseg.training.pool import Place
 
 log = logging.getLogger(__name__)
@@ -134,7 +134,7 @@ def _load(batches: _Batches, steps: range, device: str) -> Iterable[Sequence[Ten
     """A GPU would wait for patches, so other processes draw them. A CPU has no core to spare."""
     if device == "cpu":
         return (batches[step] for step in steps)
-    loaders = min(MOST_LOADERS, os.cpu_count() or 1)
+    loaders = min(MOST_LOADERS, usable_cores())
     return DataLoader(
         batches,
         None,

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from wsiseg.batch.inputs import gather_slides
+from wsiseg.batch.inputs import gather_slides, is_one_slide
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Array, Region
 from wsiseg.methods.answers import window_probabilities
@@ -77,12 +77,12 @@ def _check(fp32: CpuRuntime, int8: CpuRuntime, card: Card, windows: list[Array])
 
 
 def _windows(paths: list[Path], card: Card, mpp: float | None) -> list[Array]:
-    slides, rng = list(gather_slides(paths, Path(), {}).values()), np.random.default_rng(0)
+    slides, rng = gather_slides(paths, Path()), np.random.default_rng(0)
     wanted = 2 * CALIBRATION_WINDOWS
     chosen = [slides[index] for index in rng.permutation(len(slides))[:wanted]]
     windows = []
     for each in chosen:
-        stated = each.mpp or (mpp if len(slides) == 1 else None)
+        stated = each.mpp or (mpp if is_one_slide(paths, slides) else None)
         try:
             windows += _on_tissue(each.path, stated, mpp, card, -(-wanted // len(chosen)))
         except SlideError as error:

@@ -1,15 +1,17 @@
 """The `tissue` layer: detected, or taken from a user's own regions or mask."""
 
+import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Colour, Grid, Region
 from wsiseg.layers import Layer
 from wsiseg.methods.base import Block, Outputs, Survey
@@ -20,9 +22,11 @@ from wsiseg.methods.tissue.detection import (
     refinement_margin_px,
     visible,
 )
+from wsiseg.slides.annotations import ANNOTATION_SUFFIXES
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.masks import Mask, read_mask
-from wsiseg.slides.outlines import GEOJSON_SUFFIXES, Outlines, rasterise, read_outlines
+from wsiseg.slides.outlines import Outlines, rasterise
+from wsiseg.slides.roles import Drawn, Roles
 
 TISSUE_MPP = 2.0
 EDGE_TILE_PX = 256
@@ -39,9 +43,24 @@ def halved_towards(mpp: float, target_mpp: float) -> float:
 class Tissue:
     regions: Path | None = None
     regions_hash: str | None = None
+    roles: Roles = field(default_factory=dict, hash=False)
     name = "tissue"
     needs_h_and_e = False
     layers = (Layer("tissue", "labels", ("glass", "tissue"), ((0, 0, 0), (0, 114, 178))),)
+
+    @classmethod
+    def given(cls, regions: Path, roles: Roles) -> Self:
+        """A mask, or outlines. Those that hold only a tumour bed leave it to be detected."""
+        regions_hash = _meaning_hash(regions, roles)
+        return cls(regions.resolve(), regions_hash, roles) if regions_hash else cls()
+
+    def restated(self, identity: dict[str, Any]) -> dict[str, Any]:
+        """Results of format 1 know outlines by their file's bytes."""
+        if self.regions and identity.get("regions_hash") == _bytes_hash(self.regions):
+            if _is_outlines(self.regions) and Drawn(self.regions, self.roles).has_bed:
+                return identity
+            return identity | {"regions_hash": self.regions_hash}
+        return identity
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -102,13 +121,31 @@ def _with_exact_edge(block: Block) -> Array:
             seen = part.grown(SIGHT_PX) & region
             shows = visible(block.read(seen, block.grid.mpp), survey.glass)[part.within(seen)]
             tissue[part.within(region)] |= shows & doubtful[part.within(region)]
+    if block.unseen is not None:
+        rough = block.grid.sample(region, survey.grid, lambda part: survey.tissue[part.slices])
+        tissue |= block.unseen & rough
     return bridged(tissue, block.grid.mpp)
 
 
 @lru_cache(maxsize=2)
 def _read_regions(method: Tissue, frame: Frame) -> Outlines | Mask | None:
-    if method.regions is None:
+    if (path := method.regions) is None:
         return None
-    if method.regions.suffix.lower() in GEOJSON_SUFFIXES:
-        return read_outlines(method.regions, frame)
-    return read_mask(method.regions, frame)
+    drawn = Drawn(path, method.roles)
+    regions = drawn.as_tissue(frame) if _is_outlines(path) else read_mask(path, frame)
+    if (drawn.tissue_hash if _is_outlines(path) else _bytes_hash(path)) != method.regions_hash:
+        raise SlideError(f"{path} changed during the run")
+    return regions
+
+
+def _is_outlines(path: Path) -> bool:
+    return path.suffix.lower() in ANNOTATION_SUFFIXES
+
+
+def _meaning_hash(path: Path, roles: Roles) -> str | None:
+    return Drawn(path, roles).tissue_hash if _is_outlines(path) else _bytes_hash(path)
+
+
+def _bytes_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

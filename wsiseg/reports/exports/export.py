@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from wsiseg.errors import SlideError, UsageError
+from wsiseg.errors import DamagedResult, SlideError, UsageError
 from wsiseg.reports.exports.choice import choose_layers, untrusted_model
 from wsiseg.reports.exports.destination import check_targets, target_of, written_whole
 from wsiseg.reports.exports.geojson import write_geojson
@@ -45,9 +45,10 @@ def export(
         problems = []
         for (result, names), target in zip(jobs, targets, strict=True):
             try:
+                result.require_whole()
                 with written_whole(target) as scratch:
                     write(result, names, scratch)
-            except SlideError as error:
+            except (SlideError, DamagedResult) as error:
                 problems.append(f"{result.summary.slide}: {error}")
     except OSError as error:
         raise UsageError(f"cannot export to {out}: {error.strerror or error}") from error

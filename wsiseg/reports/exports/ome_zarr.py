@@ -1,7 +1,6 @@
 """The RGB slide as one OME-Zarr image, with label layers on the same grid under `labels/`."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,6 +16,7 @@ from wsiseg.geometry import Array, BoxUm, Grid, Region
 from wsiseg.results.ome import channel_display, label_display, multiscales
 from wsiseg.results.pyramid import halve, level_grids
 from wsiseg.results.result import Result
+from wsiseg.threads import usable_cores
 
 VERSIONS = ("0.4", "0.5")
 CHUNK_PX = 1024
@@ -125,6 +125,6 @@ def _fill(
             region, data = region.coarser(2), halve(data, level)
             arrays[level][(..., *region.slices)] = data
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
         for first in range(0, max(1, len(arrays) - 1), HALVINGS):
             list(pool.map(partial(write_block, first), grids[first].region.split(BLOCK_PX)))

@@ -52,6 +52,7 @@ def export_paip(
 
 
 def _tumour_model(result: Result, asked: Sequence[str] | None) -> str:
+    result.require_whole()
     summary = result.summary
     state, rows = f"{summary.slide} is {summary.status} ({summary.reason})", summary.models.values()
     is_refused = any(row.domain_check == "failed" for row in rows)

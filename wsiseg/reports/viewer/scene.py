@@ -30,6 +30,7 @@ class Scene:
     """Layers are served on the slide's own grid, so they line up and their pixels stay sharp."""
 
     def __init__(self, result: Result) -> None:
+        result.require_whole()
         self._result, self._summary = result, result.summary
         self._grids: list[Grid] = []
         self._slide: Slide | None = None

@@ -42,7 +42,10 @@ HEADERS = {
 
 def view(path: str | Path, port: int = 0) -> Viewer:
     """Start showing a slide's folder, or an output folder, at `.url`. Port 0 takes a free one."""
-    return Viewer(open_results(path), port)
+    results = open_results(path)
+    if len(results) == 1:
+        results[0].require_whole()
+    return Viewer(results, port)
 
 
 class Viewer:

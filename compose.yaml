@@ -1,9 +1,9 @@
-# Set SLIDES, RESULTS and MODEL, then:  docker compose -f docker/compose.yaml run --rm segment
+# Set SLIDES, RESULTS and MODEL, then:  docker compose run --rm segment
 name: wsiseg
 
 x-service: &service
   image: wsiseg
-  build: {context: .., dockerfile: docker/cpu.Dockerfile}
+  build: {context: ., dockerfile: docker/cpu.Dockerfile}
   environment:
     OMP_NUM_THREADS: "1"
     OPENBLAS_NUM_THREADS: "1"
@@ -11,8 +11,9 @@ x-service: &service
     DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION: "true"
   volumes:
     - keys:/keys:ro
-    - ${SLIDES:?set SLIDES to the folder of slides}:/slides:ro
-    - ${RESULTS:?set RESULTS to a folder that user 1000 can write to}:/results
+    # With defaults, so that `docker compose down -v` needs none of them. A missing folder is an error.
+    - {type: bind, source: "${SLIDES:-./slides}", target: /slides, read_only: true, bind: {create_host_path: false}}
+    - {type: bind, source: "${RESULTS:-./results}", target: /results, bind: {create_host_path: false}}
 
 services:
   keys:
@@ -23,8 +24,10 @@ services:
   scheduler:
     <<: *service
     # Dask's status pages cannot be switched off here, so they stay inside the container.
+    # Once it has been idle it ends, and takes the workers and their mounts with it.
     entrypoint: >-
       dask scheduler --protocol tls --port 8786 --no-dashboard --dashboard-address 127.0.0.1:0
+      --idle-timeout 5m
       --tls-ca-file /keys/cert.pem --tls-cert /keys/cert.pem --tls-key /keys/key.pem
     depends_on:
       keys: {condition: service_completed_successfully}
@@ -33,9 +36,9 @@ services:
     <<: *service
     entrypoint: >-
       dask worker tls://scheduler:8786 --nthreads 1 --no-nanny --no-dashboard --memory-limit 0
-      --worker-class wsiseg.batch.worker.PrivateWorker
+      --death-timeout 60 --worker-class wsiseg.batch.worker.PrivateWorker
       --tls-ca-file /keys/cert.pem --tls-cert /keys/cert.pem --tls-key /keys/key.pem
-    restart: unless-stopped
+    restart: on-failure:20
     deploy: {replicas: "${WORKERS:-2}"}
     depends_on: [scheduler]
 
@@ -43,7 +46,7 @@ services:
     <<: *service
     profiles: [segment]
     command: >-
-      segment /slides --model ${MODEL:?set MODEL to a model for this tissue} --out /results
+      segment /slides ${MODEL:+--model $MODEL} --out /results
       --scheduler tls://scheduler:8786 --config /keys/client.yaml
     depends_on: [worker]
 

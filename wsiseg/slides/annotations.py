@@ -1,19 +1,27 @@
 """Reads the areas in QuPath GeoJSON, ASAP XML and Aperio (ImageScope) XML."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import shapely
 from shapely import affinity
+from shapely.geometry import shape
 
 from wsiseg.errors import UsageError, one_line
 from wsiseg.geometry import Array
-from wsiseg.slides.outlines import GEOJSON_SUFFIXES, MAX_GEOJSON_BYTES, read_areas
+from wsiseg.slides.frame import Frame
 
+MAX_ANNOTATION_BYTES = 200_000_000
+GEOJSON_SUFFIXES = (".geojson", ".json")
 ANNOTATION_SUFFIXES = (*GEOJSON_SUFFIXES, ".xml")
+# QuPath's `objectType` for what its own commands made, and the `id` that says so before 0.3.
+DETECTIONS = ("cell", "detection", "tile")
+OLD_DETECTIONS = ("PathCellObject", "PathDetectionObject", "PathTileObject")
 ASAP_AREAS = ("polygon", "spline", "rectangle")
 APERIO_FREEHAND, APERIO_RECTANGLE, APERIO_ELLIPSE = "0", "1", "2"
 
@@ -26,25 +34,32 @@ class Annotation:
     area: shapely.Geometry
     layer: str = ""
     is_hole: bool = False
+    is_detection: bool = False
 
 
 def read_annotations(path: Path) -> list[Annotation]:
     """Points, lines and rulers are left out. A file that holds nothing else is refused."""
-    if path.suffix.lower() in GEOJSON_SUFFIXES:
-        return [Annotation(name, area) for name, area in read_areas(path, may_be_empty=True)]
     try:
-        if path.stat().st_size > MAX_GEOJSON_BYTES:
-            raise UsageError(f"{path}: annotation files have at most {MAX_GEOJSON_BYTES:,} bytes")
-        root = ElementTree.parse(path).getroot()
-        if root.tag not in ("ASAP_Annotations", "Annotations"):
-            raise UsageError(f"{path} is XML, but neither ASAP's nor Aperio's")
-        drawn = _asap(root) if root.tag == "ASAP_Annotations" else _aperio(root)
-    except (ElementTree.ParseError, ValueError, KeyError) as error:
-        raise UsageError(f"{path} is not ASAP or Aperio XML ({one_line(error)})") from error
+        if path.stat().st_size > MAX_ANNOTATION_BYTES:
+            raise UsageError(f"{path}: outlines may take at most {MAX_ANNOTATION_BYTES:,} bytes")
+        drawn = _xml(path) if is_xml(path) else _geojson(path)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
     areas = [each for each in drawn if each.area.area]
     if drawn and not areas:
         raise UsageError(f"{path} outlines no area; points and lines are not regions")
     return areas
+
+
+def to_micrometres(areas: Any, path: Path, frame: Frame) -> Any:
+    """One or many geometries from the file at `path`, on the upright slide."""
+    if is_xml(path):  # Only QuPath counts from the corner of the scanned bounds.
+        frame = replace(frame, bounds_x_px=0, bounds_y_px=0)
+    return shapely.transform(areas, frame.from_qupath)
+
+
+def is_xml(path: Path) -> bool:
+    return path.suffix.lower() == ".xml"
 
 
 def without_holes(annotations: list[Annotation]) -> list[Annotation]:
@@ -55,8 +70,43 @@ def without_holes(annotations: list[Annotation]) -> list[Annotation]:
     for each in (each for each in annotations if not each.is_hole):
         own = [holes[n].area for n in tree.query(each.area) if holes[n].layer == each.layer]
         taken = shapely.union_all([hole for hole in own if not hole.contains(each.area)])
-        cut.append(Annotation(each.name, each.area.difference(taken), each.layer))
+        cut.append(replace(each, area=each.area.difference(taken) if own else each.area))
     return cut
+
+
+def _geojson(path: Path) -> list[Annotation]:
+    try:
+        content = json.loads(path.read_bytes())
+        features = content if isinstance(content, list) else content.get("features", [content])
+        return [_feature(each) for each in features if each.get("geometry", each)]
+    except (ValueError, TypeError, KeyError, AttributeError, shapely.errors.ShapelyError) as error:
+        raise UsageError(f"{path} is not GeoJSON ({one_line(error)})") from error
+
+
+def _feature(feature: Any) -> Annotation:
+    properties = feature.get("properties") or {}
+    drawn_as = properties.get("classification") or properties.get("class") or {}
+    if isinstance(drawn_as, dict):
+        drawn_as = drawn_as.get("name") or ": ".join(drawn_as.get("names", []))
+    drawn = shape(feature.get("geometry", feature))
+    if not np.isfinite(shapely.get_coordinates(drawn)).all():
+        raise ValueError("a coordinate is not a number")
+    kind = properties.get("objectType") or properties.get("object_type")
+    return Annotation(
+        str(drawn_as or properties.get("name") or "").strip(),
+        _mended(drawn),
+        is_detection=kind in DETECTIONS or feature.get("id") in OLD_DETECTIONS,
+    )
+
+
+def _xml(path: Path) -> list[Annotation]:
+    try:
+        root = ElementTree.parse(path).getroot()
+        if root.tag not in ("ASAP_Annotations", "Annotations"):
+            raise UsageError(f"{path} is XML, but neither ASAP's nor Aperio's")
+        return _asap(root) if root.tag == "ASAP_Annotations" else _aperio(root)
+    except (ElementTree.ParseError, ValueError, KeyError) as error:
+        raise UsageError(f"{path} is not ASAP or Aperio XML ({one_line(error)})") from error
 
 
 def _asap(root: Element) -> list[Annotation]:
@@ -103,6 +153,9 @@ def _points(elements: list[Element]) -> Array:
 
 
 def _polygon(points: Array) -> shapely.Geometry:
-    if len(points) < 3:
-        return shapely.Polygon()
-    return shapely.make_valid(shapely.Polygon(points), method="structure", keep_collapsed=False)
+    return _mended(shapely.Polygon(points)) if len(points) >= 3 else shapely.Polygon()
+
+
+def _mended(area: shapely.Geometry) -> shapely.Geometry:
+    """Freehand outlines cross themselves."""
+    return shapely.make_valid(area, method="structure", keep_collapsed=False)

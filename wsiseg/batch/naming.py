@@ -1,0 +1,133 @@
+"""Gives each slide the name of its result's folder. A slide that has moved keeps its result."""
+
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+from wsiseg.batch.adoption import content_of
+from wsiseg.batch.own_files import BATCH_FILES
+from wsiseg.batch.record import Record
+from wsiseg.batch.slide_list import SlideInput
+from wsiseg.errors import SlideError, UsageError
+from wsiseg.slides.companions import is_zarr
+from wsiseg.slides.identity import file_sizes
+from wsiseg.slides.opening import slide_files
+
+LONGEST_NAME_BYTES = 250
+
+
+@dataclass(frozen=True)
+class Names:
+    slides: dict[str, SlideInput]
+    # By its new name, the one under which a slide's result is stored now.
+    renamed: dict[str, str]
+
+
+def name_slides(slides: Sequence[SlideInput], record: Record) -> Names:
+    """Two of one name take their folders' names in front, whichever run each came in."""
+    earlier = _earlier_names(slides, record)
+    paths = record.forgotten | {name: entry.path for name, entry in record.slides.items()}
+    stored = {_folded(name): name for name in (*record.copies, *paths)}
+    taken = {_folded(name) for name in BATCH_FILES}
+    plain = Counter(_folded(_safe(slide.name or slide.path.name)) for slide in slides)
+    kept = {
+        slide: name for slide, name in earlier.items() if _still_fits(name, paths[name], slide.path)
+    }
+    names: dict[SlideInput, str] = {}
+    for slide in sorted(slides, key=lambda it: (not it.name, it not in kept, it.path)):
+        if slide.name:
+            name = _safe(slide.name)
+            if _folded(name) in taken:
+                raise UsageError(
+                    f"the name '{name}' is used twice, or is that of one of the batch's own files"
+                )
+            names[slide] = stored.get(_folded(name), name)
+        else:
+            options = _options(slide.path, plain[_folded(_safe(slide.path.name))] > 1)
+            free = (it for it in options if stored.get(_folded(it)) in (None, earlier.get(slide)))
+            wanted = chain([kept[slide]] if slide in kept else [], free)
+            names[slide] = next(name for name in wanted if _folded(name) not in taken)
+        taken.add(_folded(names[slide]))
+    renamed = {
+        names[slide]: old
+        for slide, old in earlier.items()
+        if old in record.slides and names[slide] != stored.get(_folded(names[slide]))
+    }
+    return Names({names[slide]: slide for slide in slides}, renamed)
+
+
+def _earlier_names(slides: Sequence[SlideInput], record: Record) -> dict[SlideInput, str]:
+    by_path = {path: name for name, path in record.forgotten.items()}
+    by_path |= {entry.path: name for name, entry in reversed(record.slides.items())}
+    names = {slide: by_path[str(slide.path)] for slide in slides if str(slide.path) in by_path}
+    given = {str(slide.path) for slide in slides}
+    by_size, unfinished = defaultdict(list), defaultdict(list)
+    for name, entry in record.slides.items():
+        if entry.path not in given:
+            if entry.content_hash:
+                by_size[entry.bytes].append(name)
+            elif not (entry.path and os.path.lexists(entry.path)):
+                unfinished[_folded(Path(entry.path).name or name)].append(name)
+    for slide in (slide for slide in slides if slide not in names):
+        candidates = by_size.get(_size(slide.path), []) if by_size else []
+        # Without a result there is no content to go by, as where a list had a wrong path.
+        alike = unfinished[_folded(slide.path.name)] or unfinished[_folded(slide.path.stem)]
+        if candidates and (moved := _moved_from(slide.path, candidates, record)):
+            names[slide] = moved
+            candidates.remove(moved)
+        elif len(alike) == 1:
+            names[slide] = alike.pop()
+    return names
+
+
+def _moved_from(path: Path, names: list[str], record: Record) -> str | None:
+    """A second file of another name is a copy, and gets a result of its own."""
+    content = content_of(path)
+    same = {n: Path(it.path) for n in names if (it := record.slides[n]).content_hash == content}
+    namesakes = (name for name, old in same.items() if old.name == path.name)
+    return next(chain(namesakes, (name for name, old in same.items() if not old.exists())), None)
+
+
+def _size(path: Path) -> int | None:
+    try:
+        return sum(file_sizes(slide_files(path)).values())
+    except SlideError, OSError:
+        return None
+
+
+def _still_fits(name: str, old_path: str, path: Path) -> bool:
+    """A name that came from the file's follows it, since a file is often renamed to correct it."""
+    old = Path(old_path).name
+    return old == path.name or bool(old and not name.endswith(_safe(old)))
+
+
+def _options(path: Path, is_shared: bool) -> Iterator[str]:
+    parts = path.parts[1:]
+    for depth in range(1 + is_shared, len(parts) + 1):
+        yield _safe("__".join(parts[-depth:]))
+    for number in count(2):
+        yield _safe(f"{path.name} ({number})")
+
+
+def require_vacant(out: Path, names: Iterable[str], record: Record) -> None:
+    known = {_folded(name) for name in (*record.slides, *record.copies, *record.forgotten)}
+    for folder in (out / name for name in names if os.path.lexists(out / name)):
+        is_own = folder.is_dir() and (_folded(folder.name) in known or not any(folder.iterdir()))
+        if is_zarr(folder) or not is_own:
+            raise UsageError(f"the results would take the place of {folder}; choose another --out")
+
+
+def _safe(name: str) -> str:
+    """A name that is one folder, and not a hidden one."""
+    name = re.sub(r"^\.|[/\\\x00-\x1f\ud800-\udfff]", "_", name)
+    return name.encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
+
+
+def _folded(name: str) -> str:
+    """Some file systems ignore letter case and how accents are composed."""
+    return unicodedata.normalize("NFC", name).casefold()
