@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import dask
-from distributed import Client, Scheduler, SchedulerPlugin, Security, SpecCluster
+from distributed import Client, Scheduler, SchedulerPlugin, SpecCluster
 from distributed.system import MEMORY_LIMIT
 
 from wsiseg.batch.interrupts import uninterrupted
 from wsiseg.batch.job_queue import QueuedJobs
 from wsiseg.batch.local_workers import LocalWorkers
 from wsiseg.batch.settings import Settings
+from wsiseg.batch.tls import Keys
 from wsiseg.batch.worker import PrivateScheduler
 from wsiseg.errors import RunStopped, UsageError, one_line
 from wsiseg.threads import usable_cores
@@ -105,7 +106,7 @@ def _local(
     else:
         count = count or max(1, min(usable_cores(), MEMORY_LIMIT // BYTES_PER_WORKER))
         environments, threads = [{}] * count, 1
-    security = Security.temporary()
+    security = Keys.temporary()
     options = {"host": "127.0.0.1", "port": 0, "protocol": "tls", "security": security}
     scheduler = {"cls": PrivateScheduler, "options": options | {"dashboard": False}}
     cluster = stack.enter_context(SpecCluster(scheduler=scheduler, security=security))
@@ -124,7 +125,7 @@ def _local(
 def _connect(settings: Settings) -> Client:
     security = None
     if tls := settings.tls:
-        security = Security(
+        security = Keys(
             tls_ca_file=str(tls.ca_file),
             tls_client_cert=str(tls.cert),
             tls_client_key=str(tls.key),

@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
-from distributed import Client, Security
+from distributed import Client
 
 from wsiseg.batch.settings import JobQueue
+from wsiseg.batch.tls import Keys
 from wsiseg.batch.worker import PrivateScheduler
 from wsiseg.errors import RunStopped, UsageError, needing_extra, one_line
 
@@ -142,8 +143,8 @@ def _open(queue: JobQueue, folder: Path) -> Any:
         raise UsageError(f"jobqueue: {one_line(error)}") from error
 
 
-def _keys_in(folder: Path) -> Security:
-    keys, cert, key = Security.temporary(), folder / "cert.pem", folder / "key.pem"
+def _keys_in(folder: Path) -> Keys:
+    keys, cert, key = Keys.temporary(), folder / "cert.pem", folder / "key.pem"
     cert.write_text(keys.tls_ca_file)
     key.write_text(keys.tls_client_key)
     files = {
@@ -151,7 +152,7 @@ def _keys_in(folder: Path) -> Security:
         for role in ("client", "scheduler", "worker")
         for part, file in [("cert", cert), ("key", key)]
     }
-    return Security(require_encryption=True, tls_ca_file=str(cert), **files)
+    return Keys(require_encryption=True, tls_ca_file=str(cert), **files)
 
 
 def _prologue(errors: Path, options: dict[str, Any]) -> list[str]:
