@@ -12,7 +12,7 @@ from pathlib import Path
 
 import wsiseg
 from benchmarks.public_data import large_data
-from benchmarks.timing import medians
+from benchmarks.timing import WSISEG, medians
 from wsiseg.datasets.svs import write_svs
 
 CHECKOUT = Path(__file__).parents[1]
@@ -32,19 +32,23 @@ def as_pyramid(file, mpp, path):
     return path
 
 
-def main(work, commit="7e55614", repeats=3):
-    work = Path(work).resolve()
+def commands_of(work, commit, *arguments):
+    """The same command for that commit and for this checkout, each with an output folder."""
     (earlier := work / commit).mkdir(parents=True, exist_ok=True)
     archive = subprocess.check_output(["git", "archive", commit, "wsiseg"], cwd=CHECKOUT)
     subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
+    # Python looks for the package in the current folder first.
+    return {
+        side: ["env", "-C", tree, *WSISEG, *arguments, "--out", work / side]
+        for side, tree in [("before", earlier), ("now", CHECKOUT)]
+    }
+
+
+def main(work, commit="7e55614", repeats=3):
+    (work := Path(work).resolve()).mkdir(parents=True, exist_ok=True)
     for name, (file, mpp) in SLIDES.items():
         slide = as_pyramid(file, mpp, work / f"{name}.svs")
-        job = ["-m", "wsiseg", "segment", slide, "--model", "colon", "--trust-model"]
-        # Python looks for the package in the current folder first.
-        commands = {
-            side: ["env", "-C", tree, sys.executable, *job, "--out", work / side]
-            for side, tree in [("before", earlier), ("now", CHECKOUT)]
-        }
+        commands = commands_of(work, commit, "segment", slide, "--model", "colon", "--trust-model")
         (before, _), (now, gib) = medians(work, commands, int(repeats)).values()
         print(f"{name}: {now:.1f} s and {gib:.2f} GiB, {now / before:.2f} of {before:.1f} s")
 

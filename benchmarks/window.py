@@ -13,7 +13,6 @@ from dask.system import CPU_COUNT
 import wsiseg
 from benchmarks.timing import seconds_each
 from wsiseg.models.cpu import CpuRuntime
-from wsiseg.models.familiarity import Familiarity
 from wsiseg.training.scores import as_batch
 
 ROUNDS = 3
@@ -60,11 +59,6 @@ def main():
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.graph("int8"), options)
-    features = CpuRuntime(model.graph("int8"), model.card).run(window)["features"]
-    familiarity, tissue = (
-        Familiarity.load(model.familiarity_file, "int8"),
-        np.ones_like(features[:, 0]),
-    )
     timers = {
         "torch eager": lambda: seconds_each(lambda: ensemble(torch.from_numpy(batch)), WINDOWS),
         "OpenVINO fp32": lambda: bare_seconds(model, "fp32"),
@@ -72,9 +66,6 @@ def main():
             lambda: session.run(None, {"rgb": batch}), WINDOWS
         ),
         "OpenVINO int8 (default)": lambda: bare_seconds(model),
-        "familiarity check alone": lambda: on_every_core(
-            lambda: familiarity.distances(features, tissue), 100
-        ),
     }
     medians = np.median([[timer() for timer in timers.values()] for _ in range(ROUNDS)], axis=0)
     for name, seconds in zip(timers, medians, strict=True):

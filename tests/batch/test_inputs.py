@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from wsiseg.batch.inputs import gather_slides
 from wsiseg.batch.naming import name_slides, require_vacant
-from wsiseg.batch.record import Entry, Record
 from wsiseg.batch.slide_list import SlideInput, read_slide_list
 from wsiseg.errors import UsageError
+from wsiseg.results.record import Entry, Record
 
 
 def listed(folder, text):

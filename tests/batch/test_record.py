@@ -1,11 +1,12 @@
 """What belongs to a batch stays as it was given, through reruns, moves and failures."""
 
 import shutil
+from contextlib import suppress
 
 import pytest
 
 import wsiseg
-from tests.batch.laboratory import SPECK_MM2, TISSUE, tumour_mm2
+from tests.batch.laboratory import BED, SPECK_MM2, TISSUE, tumour_mm2
 from tests.support import pixel_model, run
 from wsiseg.errors import UsageError
 
@@ -214,3 +215,140 @@ def test_a_folder_of_one_slide_is_still_a_folder(lab):
         with pytest.raises(UsageError, match="drawn on one slide"):
             lab.segment(given, regions=lab.areas("a.geojson", ("Tissue", (200, 200, 500, 800))))
     assert lab.segment(slide, mpp=1, overwrite=True).rows[0]["mpp"] == 1
+
+
+def test_a_slide_keeps_its_result_when_another_takes_its_place(lab):
+    lab.segment(lab.scan("inbox/a.svs", 0))
+    before = finished(lab, "a.svs")
+    (lab.home / "archive").mkdir()
+    archived = (lab.home / "inbox/a.svs").rename(lab.home / "archive/a.svs")
+    assert lab.segment([archived, lab.scan("inbox/a.svs", 3)]).ok
+    assert (lab.rows["a.svs"]["path"], finished(lab, "a.svs")) == (str(archived), before)
+    assert lab.figure("inbox__a.svs", "tumour_mm2") == pytest.approx(tumour_mm2(3), rel=0.02)
+
+
+def test_two_slides_whose_names_were_swapped_keep_their_results(lab, listed):
+    for old, new in (("a", "c"), ("b", "a"), ("c", "b")):
+        (lab.home / f"{old}.svs").rename(lab.home / f"{new}.svs")
+    assert lab.segment(listed).ok
+    found = {row["path"]: float(row["tumour_mm2"]) for row in lab.rows.values()}
+    expected = {str(lab.home / "a.svs"): tumour_mm2(1), str(lab.home / "b.svs"): tumour_mm2(0)}
+    assert found == pytest.approx(expected, rel=0.02)
+
+
+def test_a_name_is_not_taken_from_another_slide(lab):
+    lab.scan("jan.svs", 0), lab.scan("feb.svs", 1)
+    lab.segment(lab.list("path,name\njan.svs,1\n"))
+    (lab.home / "jan.svs").unlink()
+    february, before = lab.list("path,name\nfeb.svs,1\n"), lab.rows
+    with pytest.raises(UsageError, match=r"'1' names the result of .*jan\.svs"):
+        lab.segment(february, overwrite=True)
+    assert lab.rows == before
+    wsiseg.report(lab.out, forget="1")
+    assert lab.segment(february, overwrite=True).ok
+    assert lab.figure("1", "tumour_mm2") == pytest.approx(tumour_mm2(1), rel=0.02)
+
+
+def test_an_id_whose_file_is_away_adds_no_row(lab):
+    slide, ids = lab.scan("a.svs"), lab.list("slide_id\na\n")
+    lab.segment(ids)
+    slide.unlink()
+    assert not lab.segment(ids).ok
+    assert lab.column("status") == {"a.svs": "done"}
+
+
+def test_a_pixel_size_that_was_stated_holds_until_the_slide_is_redone_alone(lab, listed, caplog):
+    lab.segment(lab.home / "a.svs", mpp=1, overwrite=True)
+    for overwrite in (False, True):
+        assert lab.segment(listed, overwrite=overwrite).ok
+        assert lab.column("mpp") == {"a.svs": "1", "b.svs": "2"}
+    lab.segment(lab.home / "a.svs", overwrite=True)
+    assert lab.rows["a.svs"]["mpp"] == "2"
+    assert "without the --mpp that it had" in caplog.text
+
+
+def test_what_a_refused_call_gave_does_not_hold(lab, listed):
+    before = lab.rows
+    assert not lab.segment(lab.home / "a.svs", mpp=1, min_lesion_area_um2=1000).ok
+    assert lab.segment([listed, lab.scan("c.svs")], overwrite=True).ok
+    assert lab.rows["a.svs"] == before["a.svs"]
+    assert lab.rows["c.svs"]["min_lesion_area_um2"] == "30000"
+
+
+@pytest.mark.parametrize("mishap", ["refused", "stopped"])
+def test_an_emptied_bed_cell_outlasts_a_run_that_fails(lab, mishap):
+    lab.scan("a.svs"), lab.areas("bed.geojson", ("Tumor bed", BED))
+    lab.segment(lab.list("path,bed\na.svs,bed.geojson\n"))
+    emptied = lab.list("path,bed\na.svs,\n")
+
+    def stop(phase, share):
+        raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt):
+        lab.segment(emptied, **({"tta": True} if mishap == "refused" else {"on_progress": stop}))
+    assert lab.rows["a.svs"]["whole_tumour_from"] == "regions"
+    lab.segment(emptied)
+    assert lab.rows["a.svs"]["whole_tumour_from"] == "envelope"
+
+
+def test_a_lists_bed_that_was_redrawn_holds_for_a_rerun_by_path(lab):
+    slide, _ = lab.scan("a.svs"), lab.areas("bed.geojson", ("Tumor bed", BED))
+    lab.segment(lab.list("path,bed\na.svs,bed.geojson\n"))
+    lab.areas("bed.geojson", ("Tumor bed", (200, 200, 800, 800)))
+    lab.segment(slide)
+    assert lab.figure("a.svs", "whole_tumour_mm2") == pytest.approx(0.36, rel=0.02)
+
+
+def test_one_slides_regions_are_not_given_to_its_later_namesake(lab):
+    regions = lab.areas("drawn/a.geojson", ("Tumor bed", BED)).parent
+    lab.segment(lab.scan("jan/a.svs").parent, regions=regions)
+    with pytest.raises(UsageError, match=r"could be for a\.svs or for feb__a\.svs"):
+        lab.segment(lab.scan("feb/a.svs", 1).parent, regions=regions)
+
+
+def test_copies_that_were_measured_in_two_ways_leave_their_case_partial(lab, listed):
+    shutil.copy(lab.home / "a.svs", lab.home / "c.svs")
+    lab.segment(lab.list(CASE + "c.svs,7\n"))
+    wsiseg.report(lab.out / "c.svs", lab.areas("bed.geojson", ("Tumor bed", BED)))
+    assert lab.cases["7"]["status"] == "partial"
+    assert "c.svs and a.svs are one slide, measured in two ways" in lab.cases["7"]["reason"]
+
+
+def test_exports_follow_the_record(lab, listed, caplog):
+    lab.segment([lab.scan("c.svs", 2), lab.scan("d.svs", 3)])
+    shutil.copytree(lab.out / "d.svs", lab.out / "backup")
+    lab.scan("a.svs", 4)
+    wsiseg.report(lab.out, forget="b.svs")
+    written = wsiseg.export(lab.out, "geojson", lab.home / "exports")
+    assert [path.name for path in written] == ["c.svs.geojson", "d.svs.geojson"]
+    with pytest.raises(UsageError, match="no longer the slide that was measured"):
+        wsiseg.export(lab.out / "a.svs", "geojson", lab.home / "a.geojson")
+
+
+def test_a_slide_with_a_broken_summary_stays_in_its_case_without_a_record(lab, listed):
+    (lab.out / "wsiseg.json").unlink()
+    (lab.out / "a.svs/summary.json").write_text("{")
+    with suppress(UsageError):
+        wsiseg.report(lab.out)
+    assert (lab.rows["a.svs"]["status"], lab.cases["7"]["status"]) == ("failed", "partial")
+
+
+def test_mending_a_summary_drops_no_method_unasked(lab):
+    lab.segment(slide := lab.scan("a.svs"), method="glands")
+    (lab.out / "a.svs/summary.json").write_text("{")
+    assert "name glands too" in lab.segment(slide).rows[0]["reason"]
+    assert lab.segment(slide, method="glands").ok
+
+
+def test_a_file_that_was_put_into_a_layer_is_kept(lab):
+    lab.segment(slide := lab.scan("a.svs"))
+    (lab.out / "a.svs/pixel.ome.zarr/notes.txt").write_text("mine")
+    assert lab.segment(slide, tta=True, overwrite=True).ok
+    assert [path.read_text() for path in lab.out.rglob("notes.txt")] == ["mine"]
+
+
+def test_a_specimen_is_not_taken_for_a_total(lab):
+    lab.scan("a.svs")
+    rows = "Biopsy,a\nTotal colectomy,b\nTotal (2 slides):,2\n"
+    lab.segment(lab.list("specimen,slide_id\n" + rows))
+    assert lab.column("status") == {"a.svs": "done", "b": "failed"}

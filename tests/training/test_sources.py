@@ -25,10 +25,12 @@ from wsiseg.training.ensemble import prepare
 MPP = 2
 EVERYWHERE = shapely.box(0, 0, 5000, 5000)
 SLIDE = Drawing(1900, 1300, ellipse(950, 650, 880, 580), ellipse(600, 650, 260), seed=77)
+# A name may hold dots.
+CLEAR = "clear (Li et al.)"
 SOURCES = [
     {"kind": "drawn", "held_out_patients": [0, 1, 2]},
     {"kind": "tiles", "folder": "tiles", "mpp": MPP, "means": {"Wall": "stroma"}},
-    {"name": "clear", "kind": "slides", "folder": "clear", "mpp": MPP, "label": "no tumour"},
+    {"name": CLEAR, "kind": "slides", "folder": "clear", "mpp": MPP, "label": "no tumour"},
     {"name": "other", "kind": "slides", "folder": "other", "mpp": MPP, "organ": "other"},
 ]
 SETTINGS = {
@@ -125,13 +127,13 @@ def test_torch_gives_the_graph_s_answers(model):
 
 def test_the_card_names_the_sources_and_the_test_patients(model):
     card = model.card
-    assert {"clear", "other"} < card.test_patients.keys()
-    assert not set(card.test_patients["clear"]) & {
+    assert {CLEAR, "other"} < card.test_patients.keys()
+    assert not set(card.test_patients[CLEAR]) & {
         *card.trained_on.values(),
         *card.held_out.values(),
     }
-    assert card.held_out_scores["clear: specificity"] > 0.99
-    assert "clear: tumour_dice" not in card.held_out_scores
+    assert card.held_out_scores[f"{CLEAR}: specificity"] > 0.99
+    assert f"{CLEAR}: tumour_dice" not in card.held_out_scores
     assert model.familiarity_file is None
 
 
@@ -167,7 +169,7 @@ def test_false_tumour_on_a_clear_slide_is_drawn_again(folder, tmp_path, monkeypa
         ({"means": {"wall": "strom"}}, "did you mean 'stroma'"),
         ({"means": {"wal": "stroma"}}, "has no class 'wal'"),
         ({"means": {}}, "say what 'wall' `means`"),
-        ({"name": "clear"}, "give each a `name`"),
+        ({"name": CLEAR}, "give each a `name`"),
         ({"folder": "$NO_SUCH_VARIABLE/tiles"}, "is not set"),
         ({"wieght": 2}, "source 2: unknown key 'wieght'"),
     ],

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from wsiseg.batch.own_files import is_own
-from wsiseg.batch.record import Entry, Record
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.reports.tables import FORMULA_STARTS, SLIDES_FILE
+from wsiseg.results.record import Entry, Given, Record
 from wsiseg.results.result import TISSUE_LAYER
 from wsiseg.results.rows import SLIDE_COLUMNS, Rows, slide_rows
 from wsiseg.results.summary import SUMMARY_FILE, SourceFile, Summary, read_summary
@@ -25,6 +25,7 @@ class Stored:
     source: SourceFile | None = None
     case: str | None = None
     measuring: dict[str, Any] = field(default_factory=dict)
+    methods: tuple[str, ...] = ()
     # Why it has no rows.
     problem: str = ""
 
@@ -33,7 +34,8 @@ class Stored:
         if not summary.layers:
             return cls(case=summary.case, problem=summary.reason)
         measuring = summary.provenance.measuring.model_dump(exclude_defaults=True)
-        return cls(slide_rows(summary), summary.source, summary.case, measuring)
+        methods = tuple(summary.provenance.methods)
+        return cls(slide_rows(summary), summary.source, summary.case, measuring, methods)
 
 
 def read_results(out: Path, known: Container[str]) -> dict[str, Stored]:
@@ -59,9 +61,8 @@ def first_record(out: Path, results: Mapping[str, Stored]) -> Record:
             ]
         for row in (row for row in rows if row.get("slide") and row.get("path")):
             stored = results.get(row["slide"])
-            has_result = stored and stored.source
             is_unfinished = row["status"] in ("failed", "pending")
-            if Path(row["slide"]).name == row["slide"] and (has_result or is_unfinished):
+            if Path(row["slide"]).name == row["slide"] and (stored or is_unfinished):
                 record.slides[row["slide"]] = _listed_entry(row, stored)
     # Of two folders of one slide, the copy has the longer name.
     firsts = {record.slides[name].path: name for name in sorted(record.slides, key=len)[::-1]}
@@ -70,12 +71,13 @@ def first_record(out: Path, results: Mapping[str, Stored]) -> Record:
 
 
 def _listed_entry(row: dict[str, str], stored: Stored | None) -> Entry:
+    stored = stored or Stored()
     return Entry(
         path=row["path"],
-        case=row["case"] or (stored.case if stored else None),
-        failure=row["reason"] if row["status"] == "failed" else "",
+        case=row["case"] or stored.case,
+        failure=row["reason"] if row["status"] == "failed" else stored.problem,
         columns={key: cell for key, cell in row.items() if cell and key not in SLIDE_COLUMNS},
-        measuring=stored.measuring if stored else {},
+        given=Given(measuring=stored.measuring),
     )
 
 
@@ -103,7 +105,8 @@ def adopt_results(record: Record, results: Mapping[str, Stored]) -> None:
         elif same or path in by_path or name in copies:
             record.copies[name] = path
         else:
-            record.slides[name] = Entry(path=path, case=stored.case, measuring=stored.measuring)
+            given = Given(measuring=stored.measuring)
+            record.slides[name] = Entry(path=path, case=stored.case, given=given)
             by_path[path] = name
     for name, entry in record.slides.items():
         source = results[name].source if name in results else None

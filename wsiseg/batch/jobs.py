@@ -2,12 +2,11 @@
 
 import logging
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wsiseg.batch.ledger import Ledger
-from wsiseg.batch.naming import name_slides, require_vacant
-from wsiseg.batch.record import Entry, Record
+from wsiseg.batch.naming import name_slides, require_vacant, with_known_paths
 from wsiseg.batch.region_files import match_regions, say_what_for
 from wsiseg.batch.settings import Settings
 from wsiseg.batch.slide_list import SlideInput
@@ -17,6 +16,8 @@ from wsiseg.methods.base import Method, TissueMethod
 from wsiseg.methods.calcifications.method import Breast, Calcifications
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.notices import NOTICE, some_of
+from wsiseg.results.record import Entry, Given, Record
+from wsiseg.results.result import REGIONS_FILES
 from wsiseg.slides.annotations import ANNOTATION_SUFFIXES
 from wsiseg.slides.identity import stamp_of
 from wsiseg.slides.roles import Drawn, Roles
@@ -35,15 +36,17 @@ class Call:
 def admit(call: Call, ledger: Ledger) -> list[SlideJob]:
     """Nothing on disk changes until every slide's regions have been read."""
     settings, record = call.settings, ledger.record
+    call = replace(call, slides=with_known_paths(call.slides, record))
     names = name_slides(call.slides, record)
     require_vacant(ledger.out, names.slides, record)
     for origin in dict.fromkeys(slide.origin for slide in call.slides):
         if origin and origin.used:
             log.log(NOTICE, "%s", origin.description)
     record.roles |= settings.roles
-    record.give(settings.measuring)
     unlisted = {name: slide.path for name, slide in names.slides.items() if not slide.regions}
-    matched = match_regions(settings.regions, unlisted, call.is_one_slide, takes_masks=True)
+    new_names = {old: new for new, old in names.renamed.items()}
+    owners = {file: new_names.get(name, name) for file, name in record.owners().items()}
+    matched = match_regions(settings.regions, unlisted, call.is_one_slide, owners, takes_masks=True)
     regions = {name: it.regions or matched.get(name) for name, it in names.slides.items()}
     _check_regions(call, names.slides, regions, record.roles)
     jobs, stored_as = [], names.renamed if settings.dry_run else {}
@@ -52,8 +55,17 @@ def admit(call: Call, ledger: Ledger) -> list[SlideJob]:
             ledger.rename(old, new)
     for name, slide in names.slides.items():
         folder = ledger.out / stored_as.get(name, name)
-        jobs.append(_job(call, folder, slide, regions[name], ledger.entry(folder.name), record))
+        entry = ledger.entry(folder.name)
+        given = _given(call, slide, matched.get(name), entry, record.roles)
+        jobs.append(job := _job(call, folder, slide, matched.get(name), given, record.roles))
+        if entry.is_rescanned and settings.overwrite and job.bed:
+            _say_if_drawn_on_the_earlier_scan(job.bed, folder)
+        ledger.propose(folder.name, given)
+        _update(entry, slide, matched.get(name))
     _say_who_is_no_longer_listed(call, record)
+    for method in settings.drop:
+        if not any(ledger.has_method(job.folder.name, method) for job in jobs):
+            log.warning("none of these slides has a stored '%s' to drop", method)
     return jobs
 
 
@@ -86,26 +98,71 @@ def _outlines(path: Path | None, roles: Roles) -> Drawn | None:
     return Drawn(path, roles) if path and path.suffix.lower() in ANNOTATION_SUFFIXES else None
 
 
+def _bed_in(path: Path | None, roles: Roles) -> Path | None:
+    return path if (drawn := _outlines(path, roles)) and drawn.has_bed else None
+
+
+def _given(
+    call: Call, slide: SlideInput, matched: Path | None, entry: Entry, roles: Roles
+) -> Given:
+    """What holds for the slide, if the call goes ahead."""
+    settings, given = call.settings, entry.given.model_copy(deep=True)
+    if entry.is_rescanned and entry.path == str(slide.path) and settings.overwrite:
+        if (given.mpp or given.regions or given.bed) and not slide.origin:
+            log.warning("%s is a new scan, so its pixel size and regions lapse", entry.path)
+        given = Given(measuring=given.measuring)
+        given.measuring.pop("trust_model", None)
+    given.measuring |= settings.measuring
+    stated = {"mpp": settings.mpp if call.is_one_slide else None, "regions": _whole(matched)}
+    listed = {"mpp": slide.mpp, "regions": _whole(slide.regions)}
+    for key in stated:
+        if key in given.by_option:
+            lapses = call.is_one_slide and settings.overwrite
+            if lapses and not stated[key]:
+                log.warning("%s is redone without the --%s that it had", slide.path, key)
+        else:
+            lapses = _list_speaks_of(key, slide, entry)
+        if listed[key] or stated[key] or lapses:
+            setattr(given, key, listed[key] or stated[key])
+            given.by_option = [it for it in given.by_option if it != key]
+            if stated[key] and not listed[key]:
+                given.by_option = sorted([*given.by_option, key])
+    bed = _whole(slide.bed or _bed_in(slide.regions, roles))
+    if bed or _list_speaks_of("bed", slide, entry):
+        given.clears_bed, given.bed = not bed and bool(given.bed or given.clears_bed), bed
+    if _bed_in(matched, roles) and not bed:
+        given.clears_bed, given.bed = False, None
+    return given
+
+
+def _whole(path: Path | None) -> str | None:
+    return str(path.absolute()) if path else None
+
+
+def _list_speaks_of(key: str, slide: SlideInput, entry: Entry) -> bool:
+    """A list speaks for the columns that it has or had. A path or a folder speaks for none."""
+    return _is_same_list(slide, entry) or bool(slide.origin and key in slide.origin.used)
+
+
+def _is_same_list(slide: SlideInput, entry: Entry) -> bool:
+    return bool(slide.origin and slide.origin.place == entry.listed_in)
+
+
 def _job(
-    call: Call, folder: Path, slide: SlideInput, regions: Path | None, entry: Entry, record: Record
+    call: Call, folder: Path, slide: SlideInput, matched: Path | None, given: Given, roles: Roles
 ) -> SlideJob:
     settings = call.settings
-    drawn = _outlines(regions, record.roles)
-    bed = slide.bed or (regions if drawn and drawn.has_bed else None)
-    had_listed_bed = entry.has_listed_bed
-    _update(entry, slide, settings, has_listed_bed=bed in (slide.bed, slide.regions) and bool(bed))
-    if not regions and entry.regions:
-        regions = Path(entry.regions)
-    stated_mpp = settings.mpp if call.is_one_slide else None
+    # If a list's bed has gone since, the result's own copy serves.
+    bed = Path(given.bed) if given.bed and Path(given.bed).is_file() else _bed_in(matched, roles)
     return SlideJob(
         path=slide.path,
         folder=folder,
-        tissue=_tissue_method(settings, regions, record.roles),
+        tissue=_tissue_method(settings, Path(given.regions) if given.regions else None, roles),
         methods=call.methods,
-        stated_mpp=stated_mpp or entry.mpp,
+        stated_mpp=given.mpp,
         fallback_mpp=settings.mpp,
-        bed=Drawn(bed.absolute(), record.roles) if bed else None,
-        clears_bed=had_listed_bed and not entry.has_listed_bed,
+        bed=Drawn(bed.absolute(), roles) if bed else None,
+        clears_bed=given.clears_bed,
         roles=settings.roles,
         overwrite=settings.overwrite,
         drop=settings.drop,
@@ -115,31 +172,26 @@ def _job(
     )
 
 
-def _update(entry: Entry, slide: SlideInput, settings: Settings, has_listed_bed: bool) -> None:
-    """A list speaks for the columns that it has or had. A path or a folder speaks for none."""
+def _update(entry: Entry, slide: SlideInput, matched: Path | None) -> None:
     if entry.path != str(slide.path):
-        entry.path, entry.stamp = str(slide.path), None
-    if entry.is_rescanned and settings.overwrite:
-        if (entry.mpp or entry.regions) and not slide.origin:
-            log.warning("%s is a new scan, so its list's pixel size and regions lapse", entry.path)
-        entry.mpp, entry.regions = None, None
-        entry.measuring.pop("trust_model", None)
-    entry.measuring |= settings.measuring
+        entry.path, entry.stamp, entry.is_rescanned = str(slide.path), None, False
     if not entry.content_hash:
         entry.failure = ""
-    if not (origin := slide.origin):
-        return
-    listed_in = str(origin.path.resolve())
-    is_same_list, entry.listed_in = entry.listed_in == listed_in, listed_in
-    if is_same_list or slide.case or "case" in origin.used:
+    if matched:
+        entry.note_match(matched)
+    if slide.case or _list_speaks_of("case", slide, entry):
         entry.case = slide.case
-    if is_same_list or slide.mpp or "mpp" in origin.used:
-        entry.mpp = slide.mpp
-    if is_same_list or slide.regions or "regions" in origin.used:
-        entry.regions = str(slide.regions.absolute()) if slide.regions else None
-    if is_same_list or has_listed_bed or "bed" in origin.used:
-        entry.has_listed_bed = has_listed_bed
-    entry.columns = {**({} if is_same_list else entry.columns), **slide.columns}
+    if slide.origin:
+        entry.columns = {**({} if _is_same_list(slide, entry) else entry.columns), **slide.columns}
+        entry.listed_in = slide.origin.place
+
+
+def _say_if_drawn_on_the_earlier_scan(bed: Drawn, folder: Path) -> None:
+    stored = (folder / name for name in REGIONS_FILES.values())
+    if any(file.is_file() and file.read_bytes() == bed.path.read_bytes() for file in stored):
+        log.warning(
+            "%s was drawn on the earlier scan of %s; check that it fits", bed.path, folder.name
+        )
 
 
 def _tissue_method(settings: Settings, regions: Path | None, roles: Roles) -> TissueMethod:
@@ -150,7 +202,7 @@ def _tissue_method(settings: Settings, regions: Path | None, roles: Roles) -> Ti
 
 def _say_who_is_no_longer_listed(call: Call, record: Record) -> None:
     """They stay, since one list may name each night's slides in turn."""
-    lists = {str(path.resolve()) for path in {it.origin.path for it in call.slides if it.origin}}
+    lists = {slide.origin.place for slide in call.slides if slide.origin}
     paths, cases = {str(it.path) for it in call.slides}, {it.case for it in call.slides}
     gone = defaultdict(list)
     for name, entry in record.slides.items():

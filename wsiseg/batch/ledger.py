@@ -8,20 +8,19 @@ from typing import Self
 
 from wsiseg.batch.adoption import Stored, adopt_results, first_record, notice_rescans, read_results
 from wsiseg.batch.own_files import replace_own
-from wsiseg.batch.record import Entry, read_record, write_record
 from wsiseg.errors import DamagedResult, OtherSlide, UsageError, one_line
 from wsiseg.notices import NOTICE, some_of
 from wsiseg.records import suggestion
 from wsiseg.reports.tables import INDEX_FILE, index_page, tables
 from wsiseg.results.files import write_whole
 from wsiseg.results.publishing import WORK_FOLDER, discard_work, work_folder
+from wsiseg.results.record import RESCANNED, Entry, Given, read_record, write_record
 from wsiseg.results.rows import Rows, is_damaged, slide_rows
 from wsiseg.results.summary import SUMMARY_FILE, Status, Summary
 from wsiseg.slides.identity import Stamp
 
 log = logging.getLogger(__name__)
 
-RESCANNED = "the file is no longer the slide that was measured; `segment --overwrite` measures it"
 MISSING = "its result is missing; run `segment` again, or `report --forget` it"
 
 
@@ -37,7 +36,11 @@ class Ledger:
         notice_rescans(self.record, checked_later)
         # What this call made of each slide, which the tables need not show.
         self._outcomes: dict[str, Rows] = {}
+        self._proposed: dict[str, Given] = {}
         self._is_stale = True
+
+    def has_method(self, name: str, method: str) -> bool:
+        return name in self._stored and method in self._stored[name].methods
 
     def has_result(self, name: str) -> bool:
         return name in self._stored and self._stored[name].source is not None
@@ -88,11 +91,23 @@ class Ledger:
         if name not in self.record.slides:
             self.record.copies.pop(name, None)
             self.record.forgotten.pop(name, None)
-            self.record.slides[name] = Entry(measuring=self.record.measuring)
-            if stored := self._stored.get(name):
-                self.record.slides[name].measuring |= stored.measuring
-                self.record.slides[name].note(stored.source, None)
+            stored = self._stored.get(name, Stored())
+            given = Given(measuring=self.record.measuring | stored.measuring)
+            self.record.slides[name] = Entry(given=given)
+            self.record.slides[name].note(stored.source, None)
         return self.record.slides[name]
+
+    def propose(self, name: str, given: Given) -> None:
+        """A call that is refused must not change what later ones make of a result."""
+        if self.has_result(name):
+            self._proposed[name] = given
+        else:
+            self.record.slides[name].given = given
+
+    def accept(self, name: str) -> None:
+        entry = self.record.slides[name]
+        if (given := self._proposed.pop(name, entry.given)) != entry.given:
+            entry.given, self._is_stale = given, True
 
     def forget(self, names: Iterable[str]) -> None:
         """Takes slides out of the batch. Their results stay where they are."""
@@ -126,7 +141,7 @@ class Ledger:
         self._stored[name], self._is_stale, entry.damage = Stored.of(summary), True, ""
         if stamp:
             entry.note(summary.source, stamp)
-            entry.is_rescanned, entry.failure = False, ""
+            entry.is_rescanned, entry.failure, entry.given.clears_bed = False, "", False
             self._outcomes[name] = self._rows(name)
 
     def fail(self, name: str, error: BaseException) -> None:

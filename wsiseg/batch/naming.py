@@ -5,15 +5,15 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 
 from wsiseg.batch.adoption import content_of
 from wsiseg.batch.own_files import BATCH_FILES
-from wsiseg.batch.record import Record
 from wsiseg.batch.slide_list import SlideInput
 from wsiseg.errors import SlideError, UsageError
+from wsiseg.results.record import Record
 from wsiseg.slides.companions import is_zarr
 from wsiseg.slides.identity import file_sizes
 from wsiseg.slides.opening import slide_files
@@ -26,6 +26,18 @@ class Names:
     slides: dict[str, SlideInput]
     # By its new name, the one under which a slide's result is stored now.
     renamed: dict[str, str]
+
+
+def with_known_paths(slides: Sequence[SlideInput], record: Record) -> list[SlideInput]:
+    """An id without its extension still means the same slide while that file is away."""
+    paths = (entry.path for entry in record.slides.values())
+    known = {os.path.splitext(it)[0].removesuffix(".ome").casefold(): it for it in paths}  # noqa: PTH122
+    return [
+        replace(slide, path=Path(path))
+        if (path := known.get(str(slide.path).casefold())) and not slide.path.exists()
+        else slide
+        for slide in slides
+    ]
 
 
 def name_slides(slides: Sequence[SlideInput], record: Record) -> Names:
@@ -47,6 +59,8 @@ def name_slides(slides: Sequence[SlideInput], record: Record) -> Names:
                     f"the name '{name}' is used twice, or is that of one of the batch's own files"
                 )
             names[slide] = stored.get(_folded(name), name)
+            if names[slide] != earlier.get(slide):
+                _require_no_other_slide(names[slide], slide, record)
         else:
             options = _options(slide.path, plain[_folded(_safe(slide.path.name))] > 1)
             free = (it for it in options if stored.get(_folded(it)) in (None, earlier.get(slide)))
@@ -61,36 +75,50 @@ def name_slides(slides: Sequence[SlideInput], record: Record) -> Names:
     return Names({names[slide]: slide for slide in slides}, renamed)
 
 
+def _require_no_other_slide(name: str, slide: SlideInput, record: Record) -> None:
+    entry = record.slides.get(name)
+    if entry and entry.content_hash and entry.content_hash != content_of(slide.path):
+        raise UsageError(
+            f"'{name}' names the result of {entry.path}, so {slide.path} needs another name; "
+            f"to replace that result, first run `wsiseg report OUT --forget {name}`"
+        )
+
+
 def _earlier_names(slides: Sequence[SlideInput], record: Record) -> dict[SlideInput, str]:
+    """A slide is known by its content first, since another may have taken its old place."""
     by_path = {path: name for name, path in record.forgotten.items()}
     by_path |= {entry.path: name for name, entry in reversed(record.slides.items())}
     names = {slide: by_path[str(slide.path)] for slide in slides if str(slide.path) in by_path}
-    given = {str(slide.path) for slide in slides}
+    given, displaced = {str(slide.path) for slide in slides}, set()
     by_size, unfinished = defaultdict(list), defaultdict(list)
     for name, entry in record.slides.items():
-        if entry.path not in given:
-            if entry.content_hash:
-                by_size[entry.bytes].append(name)
-            elif not (entry.path and os.path.lexists(entry.path)):
-                unfinished[_folded(Path(entry.path).name or name)].append(name)
-    for slide in (slide for slide in slides if slide not in names):
+        if entry.is_rescanned:
+            displaced.add(name)
+        if entry.content_hash and (entry.is_rescanned or entry.path not in given):
+            by_size[entry.bytes].append(name)
+        elif entry.path not in given and not (entry.path and os.path.lexists(entry.path)):
+            unfinished[_folded(Path(entry.path).name or name)].append(name)
+    moved: dict[SlideInput, str] = {}
+    for slide in [it for it in slides if it not in names or names[it] in displaced]:
         candidates = by_size.get(_size(slide.path), []) if by_size else []
         # Without a result there is no content to go by, as where a list had a wrong path.
         alike = unfinished[_folded(slide.path.name)] or unfinished[_folded(slide.path.stem)]
-        if candidates and (moved := _moved_from(slide.path, candidates, record)):
-            names[slide] = moved
-            candidates.remove(moved)
-        elif len(alike) == 1:
+        if candidates and (old := _moved_from(slide.path, candidates, record)):
+            moved[slide] = old
+            candidates.remove(old)
+        elif len(alike) == 1 and slide not in names:
             names[slide] = alike.pop()
-    return names
+    claimed = {*moved.values()}
+    return {slide: name for slide, name in names.items() if name not in claimed} | moved
 
 
 def _moved_from(path: Path, names: list[str], record: Record) -> str | None:
     """A second file of another name is a copy, and gets a result of its own."""
     content = content_of(path)
-    same = {n: Path(it.path) for n in names if (it := record.slides[n]).content_hash == content}
-    namesakes = (name for name, old in same.items() if old.name == path.name)
-    return next(chain(namesakes, (name for name, old in same.items() if not old.exists())), None)
+    same = {n: it for n in names if (it := record.slides[n]).content_hash == content}
+    namesakes = (name for name, it in same.items() if Path(it.path).name == path.name)
+    gone = (name for name, it in same.items() if it.is_rescanned or not Path(it.path).exists())
+    return next(chain(namesakes, gone), None)
 
 
 def _size(path: Path) -> int | None:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wsiseg.batch.record import LOG_FILE, RECORD_FILE, Record
 from wsiseg.errors import UsageError
 from wsiseg.reports.tables import MARKS
 from wsiseg.results.files import name_aside, write_whole
+from wsiseg.results.record import LOG_FILE, RECORD_FILE, Record
 from wsiseg.results.summary import SUMMARY_FILE
 
 log = logging.getLogger(__name__)

@@ -44,6 +44,7 @@ class Batch:
                     Task(partial(check_slide, job, self.settings.dry_run), cores=cores)
                 ]
                 self.checked[job] = checked
+                self.ledger.accept(job.folder.name)
                 if self.settings.dry_run:
                     is_field = checked.reuse.source.is_whole_field
                     self.ledger.preview(job.folder.name, checked.tissue_mm2, is_field)
@@ -54,6 +55,8 @@ class Batch:
 
         self.dispatcher.run(map(steps, jobs))
         self.checked = {job: self.checked[job] for job in jobs if job in self.checked}
+        if self.checked:
+            self.ledger.record.give(self.settings.measuring)
 
     def expected_core_seconds(self) -> float:
         """Timed on the slide with the most tissue, and scaled to the batch."""
@@ -86,8 +89,9 @@ class Batch:
 
             try:
                 checked, entry = self.checked.pop(job), self.ledger.record.slides[name]
+                measuring = Measuring(**entry.given.measuring)
                 summary = yield from process_slide(
-                    job, checked, entry.case, Measuring(**entry.measuring), workers_each, advance
+                    job, checked, entry.case, measuring, workers_each, advance
                 )
                 self.ledger.finish(summary, job.stamp)
             except (WsisegError, OSError) as error:

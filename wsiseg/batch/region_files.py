@@ -15,7 +15,11 @@ MASK_SUFFIXES = (".png", ".tif", ".tiff")
 
 
 def match_regions(
-    given: Path | None, slides: Mapping[str, Path], is_one_slide: bool, takes_masks: bool
+    given: Path | None,
+    slides: Mapping[str, Path],
+    is_one_slide: bool,
+    earlier_owners: Mapping[Path, str],
+    takes_masks: bool,
 ) -> dict[str, Path]:
     """`given` is one slide's file, or a folder of files that are named after their slides."""
     if given is None or not slides:
@@ -44,6 +48,8 @@ def match_regions(
         stems = (each.casefold() for each in (name, Path(name).stem, path.name, path.stem))
         if files := next((by_stem[stem] for stem in stems if stem in by_stem), None):
             found[name] = file = _one_of(files, name)
+            if file.stem.casefold() != name.casefold():
+                owners.setdefault(file, earlier_owners.get(file.absolute(), name))
             if (other := owners.setdefault(file, name)) != name:
                 raise UsageError(
                     f"{file} could be for {other} or for {name}; "

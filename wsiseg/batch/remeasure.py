@@ -7,7 +7,6 @@ from typing import Any
 
 from wsiseg.batch.ledger import Ledger
 from wsiseg.batch.own_files import is_own, require_own_files
-from wsiseg.batch.record import RECORD_FILE
 from wsiseg.batch.region_files import match_regions, say_what_for
 from wsiseg.errors import DamagedResult, UsageError, WsisegError, as_run_stopped
 from wsiseg.notices import some_of
@@ -16,6 +15,7 @@ from wsiseg.reports.rebuild import stage_report, stored_regions
 from wsiseg.reports.tables import SLIDES_FILE
 from wsiseg.results.files import sole_writer
 from wsiseg.results.publishing import finish_all_publishing, publish
+from wsiseg.results.record import RECORD_FILE
 from wsiseg.results.result import open_result
 from wsiseg.results.rows import Rows, slide_rows
 from wsiseg.results.summary import SUMMARY_FILE, Measuring, Summary, result_folders
@@ -64,6 +64,8 @@ def report(
         ledger = Ledger(out, writes)
         record = ledger.record
         if is_one_slide and path.name not in record.slides:
+            if forget:
+                raise UsageError(f"{path} is in no batch; give --forget with the output folder")
             return _alone(path, regions, clear_regions, own_roles, changes)
         record.roles |= own_roles
         leaving = [forget] if isinstance(forget, str) else forget
@@ -74,7 +76,7 @@ def report(
         if not is_one_slide:
             record.give(changes)
         for name in names:
-            record.slides[name].measuring |= changes
+            record.slides[name].given.measuring |= changes
         is_asked = not leaving or changes or regions or clear_regions or own_roles
         with ledger:
             failed = _rebuild_all(
@@ -92,7 +94,8 @@ def _given_regions(ledger: Ledger, names: list[str], given: str | Path | None) -
     """All are read before anything is changed."""
     record = ledger.record
     slides = {name: Path(record.slides[name].path or name) for name in names}
-    files = match_regions(Path(given) if given else None, slides, len(names) == 1, False)
+    place = Path(given) if given else None
+    files = match_regions(place, slides, len(names) == 1, record.owners(), takes_masks=False)
     drawn = {name: Drawn(file, record.roles) for name, file in files.items()}
     for name, regions in drawn.items():
         if record.slides[name].is_rescanned or not ledger.has_result(name):
@@ -108,22 +111,26 @@ def _given_regions(ledger: Ledger, names: list[str], given: str | Path | None) -
 
 def _rebuild_all(
     ledger: Ledger, names: list[str], drawn: dict[str, Drawn], clears: bool, roles: Roles
-) -> dict[str, WsisegError]:
-    failed, written = {}, time.monotonic()
+) -> dict[str, Exception]:
+    failed: dict[str, Exception] = {}
+    written = time.monotonic()
     for name in names:
         entry = ledger.record.slides[name]
         if not (entry.content_hash and (ledger.out / name / SUMMARY_FILE).exists()):
             continue
         try:
-            measuring, folder = Measuring(**entry.measuring), ledger.out / name
+            measuring, folder = Measuring(**entry.given.measuring), ledger.out / name
             ledger.finish(_rebuild(folder, drawn.get(name), clears, roles, measuring, entry.case))
             if name in drawn or clears:
-                entry.has_listed_bed = False
+                entry.given.bed, entry.given.clears_bed = None, False
+            if name in drawn:
+                entry.note_match(drawn[name].path)
         except (WsisegError, OSError, RuntimeError) as error:
             if stopped := as_run_stopped(error):
                 raise stopped from None
             # Format 1 has no checksums, so its damage first shows in the decompressor.
-            failed[name] = error if isinstance(error, WsisegError) else DamagedResult(error)
+            is_damage = not isinstance(error, WsisegError | PermissionError)
+            failed[name] = DamagedResult(error) if is_damage else error
             ledger.fail(name, failed[name])
         if time.monotonic() - written > TABLES_EVERY_S:
             ledger.write()
@@ -137,7 +144,8 @@ def _alone(
     """A result that is no part of the batch around it."""
     summary = open_result(folder).summary
     slides = {folder.name: Path(summary.source.path)}
-    file = match_regions(Path(given) if given else None, slides, True, False).get(folder.name)
+    place = Path(given) if given else None
+    file = match_regions(place, slides, True, {}, takes_masks=False).get(folder.name)
     measuring = summary.provenance.measuring.model_copy(update=changes)
     regions = Drawn(file, roles) if file else None
     return slide_rows(_rebuild(folder, regions, clears, roles, measuring, summary.case))

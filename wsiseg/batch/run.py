@@ -19,12 +19,12 @@ from wsiseg.batch.ledger import Ledger
 from wsiseg.batch.local_workers import LocalWorkers
 from wsiseg.batch.own_files import require_own_files
 from wsiseg.batch.phases import Batch
-from wsiseg.batch.record import LOG_FILE
 from wsiseg.batch.settings import Settings
 from wsiseg.errors import as_run_stopped, one_line
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.results.files import sole_writer
 from wsiseg.results.publishing import finish_all_publishing
+from wsiseg.results.record import LOG_FILE
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,21 @@
 """Reads a list of slides: which column means what, and which file each row names."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from wsiseg.batch.list_cells import Lines, is_workbook, readings
 from wsiseg.errors import UsageError
+from wsiseg.notices import NOTICE
 from wsiseg.results.cases import CASE_COLUMNS
 from wsiseg.results.rows import SLIDE_COLUMNS
 from wsiseg.slides.pixel_size import STATED_MPP
+
+log = logging.getLogger(__name__)
 
 SLIDE_SUFFIXES = (
     *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
@@ -35,7 +39,12 @@ HEADINGS = {
     "bed": ("bed", "tumourbed", "tumorbed"),
 }  # fmt: skip
 LABEL_HEADINGS = {"label": ("label", "truth", "groundtruth", "class", "diagnosis")}
-TOTAL_ROW = re.compile(r"(grand |sub ?)?(totals?|sum|count)\b", re.IGNORECASE)
+# The whole cell, since "Total colectomy" is a specimen.
+TOTAL_ROW = re.compile(
+    r"(grand |sub ?)?(totals?|sum|count)"
+    r"([\W\d]|\b(n|no|number|count|of|(slide|case|file|image|row|patient)s?)\b)*",
+    re.IGNORECASE,
+)
 # Under `resolution`, a number from this on may as well be a magnification.
 LEAST_MAGNIFICATION = 4
 Headings = Mapping[str, tuple[str, ...]]
@@ -47,6 +56,10 @@ class SlideList:
     # The heading that was taken for each key of HEADINGS, and the others.
     used: dict[str, str]
     carried: tuple[str, ...]
+
+    @cached_property
+    def place(self) -> str:
+        return str(self.path.resolve())
 
     @property
     def description(self) -> str:
@@ -79,7 +92,8 @@ def read_slide_list(path: Path, labelled: bool = False) -> list[SlideInput]:
         cells += [""] * (len(header) - len(cells))
         row, place = {key: cells[index] for key, index in columns.items()}, f"{path}, line {line}"
         file = _slide_file(_beside(path, row["path"]), slides_in, place) if row["path"] else None
-        if TOTAL_ROW.match(next(filter(None, cells))) and not (file and _names_a_slide(file)):
+        if TOTAL_ROW.fullmatch(next(filter(None, cells))) and not (file and _names_a_slide(file)):
+            log.log(NOTICE, "%s is a total, and is passed over", place)
             continue
         if file is None:
             raise UsageError(f"{place}: the slide's path is empty")
@@ -174,7 +188,7 @@ def _check_headings(path: Path, header: list[str], columns: dict[str, int]) -> N
 def _bare_paths(path: Path, lines: Lines) -> Lines:
     if all(
         not any(cells[1:])
-        and (cells[0].lower().rstrip("/").endswith(SLIDE_SUFFIXES) or TOTAL_ROW.match(cells[0]))
+        and (cells[0].lower().rstrip("/").endswith(SLIDE_SUFFIXES) or TOTAL_ROW.fullmatch(cells[0]))
         for _, cells in lines
     ):
         return lines

@@ -60,10 +60,16 @@ def describe_source(job: SlideJob) -> SourceFile:
 
 def compare_with_earlier(job: SlideJob) -> Reuse:
     source, earlier = describe_source(job), _earlier_summary(job)
+    asked = {method.name: method for method in (job.tissue, *job.methods)}
     if earlier is None or not earlier.layers:
         listed = read_manifest(job.folder)
+        named = {*asked, *job.skipped, *job.drop}
+        if listed and (lost := [name for name in listed.methods if name not in named]):
+            raise DamagedResult(
+                f"{job.folder} has lost its summary; name {' and '.join(lost)} too, with --model "
+                "or --method to recompute, or with --drop to give up"
+            )
         return Reuse(source, earlier, {}, not listed or listed.content_hash == source.content_hash)
-    asked = {method.name: method for method in (job.tissue, *job.methods)}
     kept = {name: run for name, run in earlier.provenance.methods.items() if name not in job.drop}
     is_same = earlier.source.content_hash == source.content_hash
     is_repair = not is_same and _is_repair(source, earlier)

@@ -11,12 +11,12 @@ from typing import Any
 from wsiseg.batch.entry import segment
 from wsiseg.batch.inputs import each_once
 from wsiseg.batch.naming import name_slides
-from wsiseg.batch.record import Record
 from wsiseg.batch.slide_list import SlideInput, read_slide_list
 from wsiseg.datasets.labelled import Dataset, Example, Uniform
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.outputs import RESULTS_FOLDER, Scores
 from wsiseg.evaluation.ratios import Ratios, quotients, summed
+from wsiseg.results.record import Record
 from wsiseg.slides.opening import open_at
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ CASES_FILE = "cases.csv"
 INDEX_FILE = "index.html"
 # By these, a file is known for one that wsiseg wrote, even after a spreadsheet has saved it.
 MARKS = {
-    SLIDES_FILE: rb"\W*slide\W+status\W+reason\W+model\W+tissue_mm2\W",
-    CASES_FILE: rb"\W*case\W+status\W+reason\W+model\W+slides\W",
+    SLIDES_FILE: rb"[^\n]{0,1000}?slide\W+status\W+reason\W+model\W+tissue_mm2\W",
+    CASES_FILE: rb"[^\n]{0,1000}?case\W+status\W+reason\W+model\W+slides\W",
     INDEX_FILE: rb"(?s)<!doctype html>.{0,1000} \xc2\xb7 wsiseg</title>.*<table id=.slides.>",
 }
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -19,7 +19,10 @@ CASE_COLUMNS = (
     *("tumour_burden", "tumour_share", "longest_diameter_mm", "format_version"),
 )
 # A sum means little unless its slides agree in these. Trusting the model is judged by the slide.
-ALIKE = ("model_hash", *(name for name in Measuring.model_fields if name != "trust_model"))
+ALIKE = (
+    *("model_hash", "format_version"),
+    *(name for name in Measuring.model_fields if name != "trust_model"),
+)
 BEST_FIRST = ("done", "partial", "out_of_domain", "pending", "failed")
 Row = dict[str, Any]
 
@@ -52,18 +55,27 @@ def _case_row(case: str, model: str | None, rows: Rows) -> Row:
         if len(stored) < len(slides):  # Nobody knows how much tissue the others hold.
             totals["unassessed_mm2"] = None
     gaps = [*_gaps(slides, stored, own, model)]
+    gaps += [
+        f"{copy['slide']} and {first['slide']} are one slide, measured in two ways"
+        for copy, first in copies
+        if copy["model"] == model and any(copy[name] != first[name] for name in SUMMED)
+    ]
+    notes = (
+        f"{copy['slide']} is the same slide as {first['slide']}, and is counted once"
+        for copy, first in copies
+    )
     statuses = {row["status"] if row["model"] in (model, None) else "partial" for row in slides}
     status = "partial" if gaps else "done"
     return totals | {
         "status": statuses.pop() if len(statuses) == 1 and "done" not in statuses else status,
-        "reason": "; ".join([*gaps, *copies]),
+        "reason": "; ".join([*gaps, *notes]),
         "slides_assessed": len(assessed),
         "format_version": min(row["format_version"] for row in rows),
     }
 
 
-def _each_slide_once(rows: Rows, model: str | None) -> tuple[Rows, list[str]]:
-    """For each slide its best row for this model, and what to say of the files that repeat one."""
+def _each_slide_once(rows: Rows, model: str | None) -> tuple[Rows, list[tuple[Row, Row]]]:
+    """For each slide its best row for this model, and each copy with the row that it repeats."""
     by_name: dict[str, Row] = {}
     for row in sorted(rows, key=lambda it: (it["model"] != model, BEST_FIRST.index(it["status"]))):
         by_name.setdefault(row["slide"], row)
@@ -71,7 +83,7 @@ def _each_slide_once(rows: Rows, model: str | None) -> tuple[Rows, list[str]]:
     copies = []
     for name, row in by_name.items():
         if (first := by_content.setdefault(row["slide_hash"] or f"/{name}", row)) is not row:
-            copies.append(f"{name} is the same slide as {first['slide']}, and is counted once")
+            copies.append((row, first))
     return sorted(by_content.values(), key=lambda row: row["slide"]), copies
 
 

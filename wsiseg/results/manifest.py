@@ -8,6 +8,7 @@ import google_crc32c
 from pydantic import BaseModel, ValidationError
 
 MANIFEST_FILE = "manifest.json"
+BROWSERS_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 # The size and CRC-32C of each file of a store, by its path there. A plain file's path is "".
 Listing = dict[str, tuple[int, int]]
 
@@ -15,14 +16,22 @@ Listing = dict[str, tuple[int, int]]
 class Manifest(BaseModel):
     # The name that its pages bear.
     slide: str
-    # Of the slide, so that it is known even if the summary is lost.
+    # So that the slide and what was run on it are known even if the summary is lost.
     content_hash: str
+    methods: list[str] = []
     # By name in the result's folder.
     files: dict[str, Listing]
 
     def damaged(self, folder: Path, names: Iterable[str]) -> list[str]:
         """Those that are missing, changed or not listed."""
         return [name for name in names if not _matches(folder / name, self.files.get(name))]
+
+    def has_additions(self, store: Path) -> bool:
+        """Whether somebody has put a file of their own into a store."""
+        if not (store.is_dir() and store.name in self.files):
+            return False
+        added = (it.name for name, it in _files(store, "") if name not in self.files[store.name])
+        return any(not (name.isdigit() or name in BROWSERS_FILES) for name in added)
 
 
 NO_MANIFEST = Manifest(slide="", content_hash="", files={})

@@ -49,13 +49,19 @@ def changes_to(
     files = {name: each for name, each in before.files.items() if name not in obsolete}
     files |= {name: listing(path) for name, path in staged.items()}
     files |= {name: listing(folder / name) for name in summary.layer_files if name not in files}
-    manifest = Manifest(slide=folder.name, content_hash=summary.source.content_hash, files=files)
+    manifest = Manifest(
+        slide=folder.name,
+        content_hash=summary.source.content_hash,
+        methods=list(summary.provenance.methods),
+        files=files,
+    )
     write_whole(path := staged[SUMMARY_FILE].with_name(MANIFEST_FILE), manifest.model_dump_json())
     staged = {**staged, MANIFEST_FILE: path}
     in_the_way = [name for name in (*staged, *obsolete) if os.path.lexists(folder / name)]
     others = [name for name in in_the_way if not _is_own(name, result, earlier)]
+    added_to = [name for name in in_the_way if before.has_additions(folder / name)]
     # Nothing is lost where the new file is the same.
-    return Changes(staged, obsolete, manifest.damaged(folder, others))
+    return Changes(staged, obsolete, [*manifest.damaged(folder, others), *added_to])
 
 
 def _is_own(name: str, result: Result, earlier: Summary | None) -> bool:

@@ -12,6 +12,7 @@ from wsiseg.geometry import Array, Grid
 from wsiseg.records import suggestion
 from wsiseg.results.manifest import MANIFEST_FILE, NO_MANIFEST, Manifest, read_manifest
 from wsiseg.results.pyramid import Pyramid
+from wsiseg.results.record import RESCANNED, Record, read_record
 from wsiseg.results.rows import MODEL_TABLES, listed_rows, slide_rows
 from wsiseg.results.summary import (
     SpeckCluster,
@@ -210,8 +211,15 @@ def open_result(path: str | Path) -> Result:
 
 
 def open_results(path: str | Path) -> list[Result]:
-    """A slide's folder, or every slide in an output folder."""
-    folders = result_folders(Path(path))
-    if not folders:
+    """A slide's folder, or every slide of an output folder, as the batch's record has them."""
+    path = Path(path).resolve()
+    folders = result_folders(path)
+    record = read_record(path.parent if folders == [path] else path, writes=False) or Record()
+    left_out = record.copies.keys() | record.forgotten.keys()
+    results = [open_result(it) for it in folders if it == path or it.name not in left_out]
+    if not results:
         raise UsageError(f"{path} holds no finished result")
-    return [open_result(folder) for folder in folders]
+    for summary in (result.summary for result in results):
+        if (entry := record.slides.get(summary.slide)) and entry.is_rescanned:
+            summary.status, summary.reason = "failed", RESCANNED
+    return results

@@ -22,6 +22,7 @@ SLIDE_COLUMNS = (
     *("slide_hash", "model_hash"),
 )
 SHOWN_OF_A_HASH = 16
+CONFIDENCES = {"sure_confidence", "possible_confidence"}
 # The lists in a model's figures, each with the type of its rows.
 MODEL_TABLES: dict[str, type[Lesion | Doubt]] = {
     "lesions": Lesion,
@@ -48,7 +49,8 @@ def slide_rows(summary: Summary) -> Rows:
                 "slide_hash": source.content_hash[:SHOWN_OF_A_HASH],
             }
         if figures.tumour_mm2 is not None:
-            row |= dict(summary.provenance.measuring)
+            unused = CONFIDENCES if summary.format_version == 1 else set()
+            row |= summary.provenance.measuring.model_dump(exclude=unused)
         if figures.model:
             settings = summary.provenance.methods[figures.model].settings
             row["model_hash"] = settings.get("model_hash", "")[:SHOWN_OF_A_HASH]

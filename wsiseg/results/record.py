@@ -19,6 +19,20 @@ RECORD_FILE = "wsiseg.json"
 LOG_FILE = "wsiseg.log"
 RECORD_VERSION = 1
 RECORD_MARK = b'{"wsiseg_batch"'
+RESCANNED = "the file is no longer the slide that was measured; `segment --overwrite` measures it"
+
+
+class Given(BaseModel):
+    """What the user has said of how to measure a slide. It holds until they say otherwise."""
+
+    mpp: float | None = None
+    regions: str | None = None
+    # Which of those two came from an option. A list's empty cell does not take that back.
+    by_option: list[str] = []
+    # The file of a list's bed, and whether one that it gave up is still to leave the result.
+    bed: str | None = None
+    clears_bed: bool = False
+    measuring: dict[str, Any] = {}
 
 
 class Entry(BaseModel):
@@ -38,15 +52,16 @@ class Entry(BaseModel):
     listed_in: str | None = None
     case: str | None = None
     columns: dict[str, str] = {}
-    mpp: float | None = None
-    regions: str | None = None
-    has_listed_bed: bool = False
-    # The measuring settings that the user gave.
-    measuring: dict[str, Any] = {}
+    given: Given = Given()
+    # The files of regions that were found for it by name.
+    matched: list[str] = []
 
     def note(self, source: SourceFile | None, stamp: Stamp | None) -> None:
         if source:
             self.content_hash, self.bytes, self.stamp = source.content_hash, source.bytes, stamp
+
+    def note_match(self, file: Path) -> None:
+        self.matched = sorted({*self.matched, str(file.absolute())})
 
 
 class Record(BaseModel):
@@ -65,6 +80,10 @@ class Record(BaseModel):
     def give(self, measuring: dict[str, Any]) -> None:
         """Trust in a model is given for the slides at hand, never for those to come."""
         self.measuring |= {key: value for key, value in measuring.items() if key != "trust_model"}
+
+    def owners(self) -> dict[Path, str]:
+        """The slide that each file of regions was found for."""
+        return {Path(file): name for name, it in self.slides.items() for file in it.matched}
 
     def rename(self, old: str, new: str) -> None:
         self.slides[new] = self.slides.pop(old)
