@@ -16,7 +16,7 @@ from tests.support import read_csv, small_drawing
 from wsiseg.datasets.drawn import ellipse
 from wsiseg.layers import TUMOUR_COLOUR
 from wsiseg.reports.pictures import UNCOUNTED_COLOUR
-from wsiseg.reports.tables import write_batch_pages
+from wsiseg.reports.tables import index_page
 from wsiseg.results.rows import slide_rows
 from wsiseg.results.summary import Summary
 
@@ -155,7 +155,8 @@ def test_a_thousand_slides_sort_by_number_with_empty_figures_last(page, tmp_path
         Summary(slide=f"s{n}.svs", model="m", tumour_burden=burden)
         for n, burden in enumerate(burdens)
     ]
-    write_batch_pages(tmp_path, [row for each in summaries for row in slide_rows(each)])
+    rows = [row for each in summaries for row in slide_rows(each)]
+    (tmp_path / "index.html").write_text(index_page("many", rows, []), "utf-8")
     page.route("**/thumbnail.jpg", lambda route: route.fulfill(body=b""))
     page.goto((tmp_path / "index.html").as_uri())
     column = page.locator("#slides td:nth-child(7)")

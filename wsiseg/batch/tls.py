@@ -32,10 +32,10 @@ def _with_own_errors(call: Callable[..., Any], *arguments: Any) -> Any:
 
 class Keys(Security):
     def get_connection_args(self, role: str) -> dict[str, Any]:
-        return _with_own_sockets(super().get_connection_args(role))
+        return _with_own_sockets(super().get_connection_args(role))  # type: ignore[no-untyped-call]
 
     def get_listen_args(self, role: str) -> dict[str, Any]:
-        return _with_own_sockets(super().get_listen_args(role))
+        return _with_own_sockets(super().get_listen_args(role))  # type: ignore[no-untyped-call]
 
 
 def _with_own_sockets(arguments: dict[str, Any]) -> dict[str, Any]:
