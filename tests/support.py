@@ -20,6 +20,7 @@ from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.engine import journal
 from wsiseg.engine.job import SlideJob
 from wsiseg.methods.tissue.method import Tissue
+from wsiseg.results.manifest import MANIFEST_FILE, Manifest, listing
 from wsiseg.results.summary import Measuring
 from wsiseg.slides.tiff_pages import Pieces
 
@@ -65,6 +66,13 @@ def run(*arguments, **options):
     return subprocess.run(
         [*WSISEG, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options
     )
+
+
+def write_manifest(folder, source):
+    """For a result whose layers a test has written itself."""
+    files = {path.name: listing(path) for path in folder.iterdir()}
+    manifest = Manifest(slide=folder.name, content_hash=source.content_hash, files=files)
+    (folder / MANIFEST_FILE).write_text(manifest.model_dump_json())
 
 
 def read_csv(path):

@@ -6,13 +6,13 @@ from PIL import Image
 
 import wsiseg
 from tests.reports.test_figures import regions
+from tests.support import write_manifest
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.reuse import describe_source
 from wsiseg.layers import Layer, class_colours
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.models.card import Card
-from wsiseg.results.manifest import MANIFEST_FILE, Manifest, listing
 from wsiseg.results.pyramid import PyramidWriter
 from wsiseg.results.result import OVERVIEW_FILE, overview_grid
 from wsiseg.results.summary import MethodRun, Provenance, StoredLayer, Summary
@@ -121,9 +121,7 @@ def measured(
     with wsiseg.open_slide(slide) as opened:
         grid = overview_grid(source.frame)
         Image.fromarray(opened.read(grid.region, grid.mpp)).save(folder / OVERVIEW_FILE)
-    files = {path.name: listing(path) for path in folder.iterdir()}
-    manifest = Manifest(slide=folder.name, content_hash=source.content_hash, files=files)
-    (folder / MANIFEST_FILE).write_text(manifest.model_dump_json())
+    write_manifest(folder, source)
     wsiseg.report(folder)
     return wsiseg.open_result(folder).summary
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 import wsiseg
 from tests.ome import validate_and_read
-from tests.support import run
+from tests.support import run, write_manifest
 from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Region
@@ -79,6 +79,7 @@ def store(folder, frame, layers, slide=None, **figures):
         **figures,
     )
     (folder / "summary.json").write_text(summary.as_json())
+    write_manifest(folder, source)
     return folder
 
 

@@ -90,11 +90,15 @@ def reviewed(tmp_path_factory, wide_slide):
     """A clean slide, one with a possible lesion, one part unassessed, and one with both kinds."""
     out = tmp_path_factory.mktemp("reviewed")
     ring = ellipse(1500, 1500, 500).difference(ellipse(1500, 1500, 380))
-    measured(out / "clean", wide_slide, case="A")
-    measured(out / "doubtful", wide_slide, [(ring, 0.7)], case="A")
-    measured(out / "gaps", wide_slide, unfamiliar=shapely.box(0, 0, 2048, 5400))
+    # A batch counts a slide once, so each has a last byte of its own.
+    slides = [tmp_path_factory.mktemp("slide") / wide_slide.name for _ in range(4)]
+    for number, slide in enumerate(slides):
+        slide.write_bytes(wide_slide.read_bytes() + bytes([number]))
+    measured(out / "clean", slides[0], case="A")
+    measured(out / "doubtful", slides[1], [(ring, 0.7)], case="A")
+    measured(out / "gaps", slides[2], unfamiliar=shapely.box(0, 0, 2048, 5400))
     tumours = [(ellipse(4500, 3500, 600), 0.98), (ring, 0.7)]
-    measured(out / "tumour", wide_slide, tumours, mucin=ellipse(5200, 3500, 900))
+    measured(out / "tumour", slides[3], tumours, mucin=ellipse(5200, 3500, 900))
     wsiseg.report(out)
     return out
 

@@ -170,10 +170,13 @@ def test_nothing_else_is_served(viewer):
 def test_a_missing_layer_gives_its_reason(out, tmp_path):
     folder = shutil.copytree(out / "case.svs", tmp_path / "a")
     shutil.rmtree(folder / "net.ome.zarr")
-    with wsiseg.view(folder) as viewer:
+    with pytest.raises(UsageError, match=r"net\.ome\.zarr is missing"):
+        wsiseg.view(folder)
+    shutil.copytree(out / "case.svs", tmp_path / "b")
+    with wsiseg.view(tmp_path) as viewer:
         status, reason = get(viewer.url, "slides/0/layers/1/0/0/0")
         assert status == 500 and b"net.ome.zarr is missing" in reason
-        assert get(viewer.url, "slides/0/layers/0/0/0/0")[0] == 200
+        assert get(viewer.url, "slides/1/layers/1/0/0/0")[0] == 200
 
 
 def test_a_wrong_call_names_its_cause(viewer, out, tmp_path):

@@ -51,9 +51,8 @@ def slide_rows(summary: Summary) -> Rows:
         if figures.tumour_mm2 is not None:
             unused = CONFIDENCES if summary.format_version == 1 else set()
             row |= summary.provenance.measuring.model_dump(exclude=unused)
-        if figures.model:
-            settings = summary.provenance.methods[figures.model].settings
-            row["model_hash"] = settings.get("model_hash", "")[:SHOWN_OF_A_HASH]
+        if run := summary.provenance.methods.get(figures.model or ""):
+            row["model_hash"] = run.settings.get("model_hash", "")[:SHOWN_OF_A_HASH]
         rows.append(row | summary.model_dump(include={"slide", "case", "format_version"}))
     return rows
 
