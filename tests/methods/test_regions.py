@@ -87,8 +87,18 @@ def test_regions_are_connected_tile_the_mask_and_are_small_only_when_alone(seed,
     np.testing.assert_array_equal(regions > 0, mask)
     assert measure.label(regions, connectivity=1).max() == regions.max()
     graph = Graph.of(regions, rgb)
-    one, other = graph.edges
+    one, other = graph.links.nonzero()
     assert (graph.areas[one[one != other]] >= least).all()
+
+
+def test_cells_of_one_colour_are_parted_by_the_edge_between_them():
+    rgb = np.full((150, 220, 3), 230, np.uint8)
+    for centre in ((70, 75), (150, 75)):
+        cv2.circle(rgb, centre, 45, (180, 110, 150), -1)
+    # A thin bright line parts them, but for a gap through which one would leak into the other.
+    rgb[:70, 110] = rgb[73:, 110] = rgb[:70, 111] = rgb[73:, 111] = 230
+    regions = segment_regions(noisy(rgb, 2))
+    assert len({regions[75, 70], regions[75, 150], regions[0, 0]}) == 3
 
 
 def test_opening_and_closing_on_a_chain():
@@ -112,4 +122,5 @@ def test_blood_cells(data):
         assert regions.max() <= 0.2 * find_basins(rgb, regions > 0).max()
         rows.append((regions.max(), majority_accuracy(regions, truth)))
     count, accuracy = np.mean(rows, axis=0)
-    assert count <= 150 and accuracy >= 0.95
+    assert count <= 64 and accuracy >= 0.975
+    assert min(right for _, right in rows) >= 0.9

@@ -1,4 +1,4 @@
-"""The `regions` layer: each pixel's colour class, which the engine joins into regions."""
+"""The `regions` layer: found in fixed windows, and joined where those agree."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from wsiseg.methods.windows import Windows
 from wsiseg.slides.frame import Frame
 
 # Raise it when the same slide would get other regions, so that old layers are not taken for new.
-REVISION = 1
+REVISION = 2
 MARGIN_PX = 32
 WINDOWS = Windows(512 + 2 * MARGIN_PX, 512)
 # A field of view below this is a micrograph, whose single cells are too small to count as tissue.
@@ -71,21 +71,23 @@ class Regions:
 
     def apply(self, block: Block) -> Outputs:
         """A basin or a small region may reach any way, so they are found in fixed windows."""
+        from wsiseg.methods.regions.segmentation import connected_regions
+
         wanted, canvas = block.core.grown(1), block.grid.region
-        classes = np.zeros(wanted.shape, np.int32)
+        links = np.zeros(wanted.shape, np.uint8)
         for whole in WINDOWS.over(wanted & canvas, block.grid):
             window = whole & canvas
             # Its far margins are painted over by the windows that follow.
             left, top = (start and start + MARGIN_PX for start in (window.x, window.y))
             inner = Region.between(left, top, window.right, window.bottom)
             if (inner & wanted).area and block.tissue[window.within(block.region)].any():
-                found = block.once(window, partial(self._classes, block, window))[self.name]
-                paste(classes, wanted, found[inner.within(window)], inner)
-        return {self.name: classes}
+                found = block.once(window, partial(self._links, block, window))[self.name]
+                paste(links, wanted, found[inner.within(window)], inner)
+        return {self.name: connected_regions(links)}
 
-    def _classes(self, block: Block, window: Region) -> Outputs:
-        from wsiseg.methods.regions.segmentation import Basins
+    def _links(self, block: Block, window: Region) -> Outputs:
+        from wsiseg.methods.regions.segmentation import Basins, links_of
 
         place = window.within(block.region)
         basins = Basins(np.ascontiguousarray(block.rgb[place]), block.tissue[place], self.settings)
-        return {self.name: basins.classes(block.learned)}
+        return {self.name: links_of(basins.regions(block.learned))}

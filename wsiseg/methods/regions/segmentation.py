@@ -1,4 +1,4 @@
-"""Regions of one colour class, found with no labels and no class count."""
+"""Regions of like colour, found with no labels and no class count."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array
-from wsiseg.methods.regions.basins import find_basins
+from wsiseg.methods.regions.basins import colour_gradient, find_basins
 from wsiseg.methods.regions.graph import Graph
+from wsiseg.methods.regions.merging import merge_basins
 from wsiseg.methods.regions.settings import RegionSettings
 from wsiseg.methods.regions.thresholds import Thresholds, find_thresholds
 
@@ -15,6 +16,7 @@ from wsiseg.methods.regions.thresholds import Thresholds, find_thresholds
 PIXELS_PER_SAMPLE = 20
 # With enough samples any slight skew passes the test, and a large image would get more classes.
 MOST_SAMPLES = 10_000
+INSIDE, RIGHT, LEFT, DOWN, UP = (np.uint8(1 << bit) for bit in range(5))
 
 
 def segment_regions(
@@ -36,7 +38,7 @@ def segment_regions(
         raise ValueError(f"the mask is {mask.shape}, but the image is {rgb.shape[:2]}")
     mask = np.ones(rgb.shape[:2], bool) if mask is None else mask.astype(bool)
     basins = Basins(rgb, mask, settings or RegionSettings())
-    return connected_regions(basins.classes(learn_thresholds([basins])))
+    return connected_regions(links_of(basins.regions(learn_thresholds([basins]))))
 
 
 class Basins:
@@ -46,7 +48,8 @@ class Basins:
         self._min_area_px = settings.min_area_px
         self.labels = find_basins(rgb, mask)
         # A dead pixel or a grain of dust would tint the whole of a small basin.
-        self.graph = Graph.of(self.labels, cv2.medianBlur(rgb, 3))
+        self._smooth = cv2.medianBlur(rgb, 3)
+        self.graph = Graph.of(self.labels, self._smooth)
         self.levels = [self._levelled(c) for c in self.graph.colours.T.round().astype(np.uint8)]
 
     def _levelled(self, own: Array) -> Array:
@@ -56,14 +59,14 @@ class Basins:
         centre = own.clip(np.minimum(one, other), np.maximum(one, other))
         return np.where(graph.areas < self._min_area_px, centre, own)
 
-    def classes(self, thresholds: Thresholds) -> Array:
-        """(y, x) int32: each pixel's hypercube, the box that the three channels' classes make."""
+    def regions(self, thresholds: Thresholds) -> Array:
+        """(y, x): a number for each region. A basin's class is the box of its three channels'."""
         cubes = np.zeros(len(self.graph.areas), np.int32)
         for levels, cuts in zip(self.levels, thresholds, strict=True):
             cubes = cubes * (len(cuts) + 1) + np.digitize(levels, cuts).astype(np.int32)
-        cubes = _absorb_small(self.graph, cubes + 1, self._min_area_px)
-        cubes[0] = 0
-        return cubes.take(self.labels)
+        gradient = colour_gradient(self._smooth)
+        hosts = merge_basins(self.labels, self._smooth, gradient, cubes, self._min_area_px)
+        return hosts.take(self.labels)
 
 
 def learn_thresholds(samples: Iterable[Basins]) -> Thresholds:
@@ -74,34 +77,22 @@ def learn_thresholds(samples: Iterable[Basins]) -> Thresholds:
     return tuple(find_thresholds(channel, independent) for channel in counts)
 
 
-def _absorb_small(graph: Graph, classes: Array, min_area_px: int) -> Array:
-    """Each small region takes the class of the larger neighbour that is nearest in colour."""
-    regions = np.arange(len(classes))
-    while True:
-        graph, nodes = graph.merged(classes)
-        regions = nodes[regions]
-        classes = classes[np.unique(nodes, return_index=True)[1]]
-        one, other = graph.edges
-        rank = np.argsort(np.argsort(graph.areas, kind="stable"))
-        may_join = (graph.areas[one] < min_area_px) & (rank[other] > rank[one])
-        if not may_join.any():
-            return classes.take(regions)
-        one, other = one[may_join], other[may_join]
-        distances = np.square(graph.colours[one] - graph.colours[other]).sum(axis=1)
-        order = np.argsort(distances, kind="stable")
-        small, nearest = np.unique(one[order], return_index=True)
-        hosts = np.arange(len(classes))
-        hosts[small] = other[order[nearest]]
-        while (hosts != hosts[hosts]).any():
-            hosts = hosts[hosts]
-        classes = classes[hosts]
+def links_of(regions: Array) -> Array:
+    """For each pixel, bits for whether it is in a region, and which neighbours are in the same."""
+    links = (regions > 0) * INSIDE
+    across, down = regions[:, 1:] == regions[:, :-1], regions[1:] == regions[:-1]
+    links[:, :-1] |= across * RIGHT
+    links[:, 1:] |= across * LEFT
+    links[:-1] |= down * DOWN
+    links[1:] |= down * UP
+    return np.asarray(links * (regions > 0))
 
 
-def connected_regions(classes: Array) -> Array:
-    """Numbers the 4-connected patches of each class but 0."""
+def connected_regions(links: Array) -> Array:
+    """Numbers the regions. Two pixels are joined if each says so, as two windows may differ."""
     # OpenCV labels only masks, so a pixel between each two says whether they are joined.
-    joined = np.zeros(2 * np.array(classes.shape) - 1, np.uint8)
-    inside = joined[::2, ::2] = classes > 0
-    joined[1::2, ::2] = (classes[1:] == classes[:-1]) & inside[1:]
-    joined[::2, 1::2] = (classes[:, 1:] == classes[:, :-1]) & inside[:, 1:]
+    joined = np.zeros(2 * np.array(links.shape) - 1, np.uint8)
+    joined[::2, ::2] = links & INSIDE
+    joined[1::2, ::2] = np.minimum(links[:-1] & DOWN, links[1:] & UP)
+    joined[::2, 1::2] = np.minimum(links[:, :-1] & RIGHT, links[:, 1:] & LEFT)
     return np.ascontiguousarray(cv2.connectedComponents(joined, connectivity=4)[1][::2, ::2])
