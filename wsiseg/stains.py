@@ -132,14 +132,20 @@ def from_density(density: Array, change: Array, glass: Colour) -> Array:
     return cv2.convertScaleAbs(np.maximum(light, 1, out=light), beta=-1)
 
 
-def glass_colour(rgb: Array) -> Colour | None:
-    """The brightest colour that is flat, nearly neutral and plentiful, if there is one."""
+def flat_pixels(rgb: Array, most_gradient: int) -> tuple[Array, int]:
+    """(n, 3): those of a sample that are like their neighbours, and the size of the sample."""
     unevenness = cv2.morphologyEx(rgb[..., 1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     step = _sampling_step(rgb)
-    flat = rgb[::step, ::step][unevenness[::step, ::step] <= 6]
+    is_flat = unevenness[::step, ::step] <= most_gradient
+    return rgb[::step, ::step][is_flat], is_flat.size
+
+
+def glass_colour(rgb: Array) -> Colour | None:
+    """The brightest colour that is flat, nearly neutral and plentiful, if there is one."""
+    flat, seen = flat_pixels(rgb, most_gradient=6)
     darkest, brightest = channel_extremes(flat)
     tint = brightest - darkest
-    plenty = 0.005 * rgb[::step, ::step, 0].size
+    plenty = 0.005 * seen
     # Pure white is often unscanned area around the real glass, so a nearly neutral grey wins.
     is_white = darkest >= 252
     tint_limit = 10 if is_white.sum() > plenty else 20

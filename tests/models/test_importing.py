@@ -79,6 +79,11 @@ def test_a_wrong_activation_is_refused(tmp_path, pixel):
     with pytest.raises(UsageError, match="probabilities already"):
         graph = with_last_node(pixel, tmp_path / "a.onnx", "Sigmoid")
         imported(graph, tmp_path / "a", activation="sigmoid")
+    with pytest.raises(UsageError, match="a sigmoid's probabilities already"):
+        imported(with_last_node(pixel, tmp_path / "a.onnx", "Sigmoid"), tmp_path / "a")
+    for node, axis, name in [("Softmax", 3, "width"), ("LogSoftmax", 2, "height")]:
+        with pytest.raises(UsageError, match=f"along the {name}"):
+            imported(with_last_node(pixel, tmp_path / "a.onnx", node, axis=axis), tmp_path / "a")
     with pytest.raises(UsageError, match=r"outside 0\.\.1"):
         imported(pixel / "model.onnx", tmp_path / "a", activation="none")
 

@@ -1,6 +1,7 @@
 """Small slides in Aperio's layout and the open formats."""
 
-import imagecodecs
+from functools import partial
+
 import numpy as np
 import tifffile
 import zarr
@@ -13,12 +14,18 @@ from tests.slides.scene import (
     UNSCANNED_PX,
     WHOLE_TILES,
     Written,
+    jpeg_2000,
     label,
+    padded,
     per_cm,
     scene,
+    shrink,
+    unmarked_rgb_jpeg,
     whole,
     write_jpeg_page,
+    ycbcr,
 )
+from wsiseg.geometry import Region
 
 TILES = {"tile": (TILE_PX, TILE_PX)}
 APERIO = "Aperio Image Library v12\n"
@@ -47,18 +54,77 @@ def aperio_without_thumbnail(folder):
     return aperio(folder, thumbnail=False)
 
 
+def write_tiles(file, components, encode, compression, **options):
+    """Tiles that are encoded here, so that the tags may say anything of them."""
+    tiles = (encode(components[tile.slices]) for tile in whole(components).tiles(TILE_PX))
+    layout = {"shape": components.shape, "dtype": "uint8", "metadata": None, **TILES}
+    file.write(tiles, compression=compression, **layout, **options)
+
+
 def aperio_jpeg_2000(folder):
     """Compression 33003, whose components are YCbCr."""
     with tifffile.TiffWriter(folder / "case.svs") as file:
         for by in (1, 4):
-            ycbcr = np.asarray(Image.fromarray(scene(WHOLE_TILES, by)).convert("YCbCr"))
-            tiles = [
-                imagecodecs.jpeg2k_encode(ycbcr[tile.slices], codecformat="j2k", mct=False)
-                for tile in whole(ycbcr).tiles(TILE_PX)
-            ]
-            options = {"description": f"{APERIO}|MPP = {MPP}", "metadata": None, **TILES}
-            file.write(iter(tiles), shape=ycbcr.shape, dtype="uint8", compression=33003, **options)
+            fields = f"{APERIO}|MPP = {MPP}"
+            write_tiles(file, ycbcr(scene(WHOLE_TILES, by)), jpeg_2000, 33003, description=fields)
     return Written(folder / "case.svs", WHOLE_TILES, (1, 4))
+
+
+def aperio_with_an_empty_tile(folder):
+    """The marker's tile has no bytes on the reduced level."""
+    with tifffile.TiffWriter(folder / "case.svs") as file:
+        for by, skip in ((1, None), (4, Region(256, 128, 128, 128))):
+            write_jpeg_page(file, scene(ODD_SIZE, by), skip, description=f"{APERIO}|MPP = {MPP}")
+    return Written(folder / "case.svs", downsamples=(1, 4))
+
+
+def libvips_jpeg_2000(folder):
+    """YCbCr that is tagged RGB. Each reduced level has been converted once more."""
+    with tifffile.TiffWriter(folder / "case.tif") as file:
+        components = scene(WHOLE_TILES).copy()
+        components[:, :1024] = 242  # Glass shows what its components are.
+        for by in (1, 2, 4):
+            components = shrink(ycbcr(components), min(by, 2))
+            write_tiles(file, components, partial(jpeg_2000, mct=True), 33004, **per_cm())
+    return Written(folder / "case.tif", WHOLE_TILES)
+
+
+def rgb_jpeg_tagged_as_ycbcr(folder):
+    with tifffile.TiffWriter(folder / "case.tif") as file:
+        tags = {"photometric": "ycbcr", "subsampling": (1, 1), **per_cm()}
+        write_tiles(file, scene(WHOLE_TILES), unmarked_rgb_jpeg, "jpeg", **tags)
+    return Written(folder / "case.tif", WHOLE_TILES, (1,), suits_openslide=False)
+
+
+def _pages(folder, levels, size=ODD_SIZE, **written):
+    with tifffile.TiffWriter(folder / "case.tif") as file:
+        for number, rgb in enumerate(levels):
+            write_jpeg_page(file, rgb, subfiletype=int(number > 0), **per_cm())
+    return Written(folder / "case.tif", size, **written)
+
+
+def padded_pages(folder):
+    return _pages(folder, [scene(), *(padded(scene(ODD_SIZE, by)) for by in (2, 4))])
+
+
+def pages_with_a_displaced_level(folder):
+    return _pages(folder, [scene(), np.roll(scene(ODD_SIZE, 2), -60, 1), scene(ODD_SIZE, 4)])
+
+
+def akoya(folder):
+    def described(kind):
+        root = "PerkinElmer-QPI-ImageDescription"
+        xml = f"<{root}><ImageType>{kind}</ImageType></{root}>"
+        return {"description": xml, "software": "PerkinElmer-QPI"}
+
+    stripped = {"metadata": None, "compression": "lzw"}
+    with tifffile.TiffWriter(folder / "case.qptiff") as file:
+        write_jpeg_page(file, scene(), **described("FullResolution"), **per_cm())
+        file.write(label(), **described("Thumbnail"), **stripped)
+        file.write(scene(ODD_SIZE, 2), subfiletype=1, **described("ReducedResolution"), **stripped)
+        file.write(label(900, 2000), **described("Overview"), **stripped)
+        file.write(label(), **described("Label"), **stripped)
+    return Written(folder / "case.qptiff", downsamples=(1, 2))
 
 
 def plain_pages(folder):
@@ -98,7 +164,7 @@ def imagej(folder):
 def _ome(folder, arrange, axes, channels=None, **options):
     """SubIFD levels, after a macro image that is larger than the slide."""
     metadata = {"axes": axes, "Name": "case", **ome_size(MPP * 1000, "nm")}
-    metadata |= {"Channel": {"Name": channels}} if channels else {}
+    metadata |= {"Channel": channels} if channels else {}
     options = {"compression": "zlib", "photometric": "rgb", "tile": (256, 256), **options}
     with tifffile.TiffWriter(folder / "case.ome.tif", bigtiff=True) as file:
         macro = {"Name": "macro image", **ome_size(20)}
@@ -106,7 +172,7 @@ def _ome(folder, arrange, axes, channels=None, **options):
         file.write(arrange(scene()), subifds=2, metadata=metadata, **options)
         for by in (2, 4):
             file.write(arrange(scene(ODD_SIZE, by)), subfiletype=1, **options)
-    return Written(folder / "case.ome.tif")
+    return Written(folder / "case.ome.tif", suits_openslide=False)
 
 
 def planes(rgb):
@@ -122,9 +188,24 @@ def ome_planar(folder):
 
 
 def ome_channel_pages(folder):
-    names = ["Blue", "Green", "Red"]
+    names = {"Name": ["Blue", "Green", "Red"]}
     options = {"photometric": "minisblack", "compression": "jpeg"}
     return _ome(folder, lambda rgb: planes(rgb)[::-1], "CYX", names, **options)
+
+
+def ome_from_zeiss(folder):
+    return _ome(folder, np.asarray, "YXS", {"Name": "TL Brightfield", "Fluor": "TL Brightfield"})
+
+
+def ome_planes_tagged_as_ycbcr(folder):
+    """As `bfconvert -compression JPEG` writes red, green and blue."""
+    path, options = folder / "case.ome.tif", {"compression": "jpeg", "planarconfig": "separate"}
+    tifffile.imwrite(
+        path, planes(scene()), photometric="rgb", metadata=ome_size(), **options, **TILES
+    )
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags["PhotometricInterpretation"].overwrite(6)
+    return Written(path, downsamples=(1,))
 
 
 def stripped(folder):
@@ -196,6 +277,8 @@ def bmp(folder):
 
 
 OPEN_WRITERS = [
+    *(aperio_with_an_empty_tile, libvips_jpeg_2000, rgb_jpeg_tagged_as_ycbcr, akoya),
+    *(padded_pages, pages_with_a_displaced_level, ome_from_zeiss, ome_planes_tagged_as_ycbcr),
     *(aperio, aperio_without_thumbnail, aperio_jpeg_2000, plain_pages, stripped, uncompressed),
     *(sub_pages, pages_with_a_copied_shape, imagej),
     *(ome_interleaved, ome_planar, ome_channel_pages, zarr_04, zarr_05, png, jpg, bmp),

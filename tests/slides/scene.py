@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import simplejpeg
 
@@ -33,6 +34,8 @@ class Written:
     bounds_origin: tuple = (0, 0)
     unscanned: Region | None = None
     tolerance_px: float = 0.2
+    # False where OpenSlide opens it and gives other pixels than the scene.
+    suits_openslide: bool = True
 
 
 @cache
@@ -68,11 +71,30 @@ def jpeg(rgb):
     return simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 95, colorsubsampling="422")
 
 
-def jpeg_tiles(rgb, skip=None):
+def unmarked_rgb_jpeg(rgb):
+    """As Aperio writes it: nothing in the stream says that it is not YCbCr."""
+    same = {"colorspace": "YCbCr", "outcolorspace": "YCbCr", "subsampling": "444"}
+    stream = imagecodecs.jpeg8_encode(np.ascontiguousarray(rgb), 95, **same)
+    return stream[:2] + stream[4 + int.from_bytes(stream[4:6]) :]
+
+
+def jpeg_2000(components, mct=False):
+    return imagecodecs.jpeg2k_encode(components, codecformat="j2k", mct=mct)
+
+
+def ycbcr(rgb):
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb).take([0, 2, 1], axis=2)
+
+
+def padded(rgb):
+    return np.pad(rgb, [(0, -side % TILE_PX) for side in rgb.shape[:2]] + [(0, 0)], mode="edge")
+
+
+def jpeg_tiles(rgb, skip=None, encode=jpeg):
     """Each tile's region and JPEG, row by row, with None for those inside `skip`."""
-    padded = np.pad(rgb, [(0, TILE_PX), (0, TILE_PX), (0, 0)], mode="edge")
+    filled = padded(rgb)
     for tile in whole(rgb).tiles(TILE_PX):
-        yield tile, None if skip and tile & skip == tile else jpeg(padded[tile.slices])
+        yield tile, None if skip and tile & skip == tile else encode(filled[tile.slices])
 
 
 def write_jpeg_page(file, rgb, skip=None, **options):

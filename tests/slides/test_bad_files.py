@@ -12,6 +12,7 @@ import zarr
 from PIL import Image
 
 from tests.slides import open_fixtures, vendor_fixtures
+from tests.slides.dicom_fixtures import dicom
 from tests.slides.open_fixtures import planes, write_zarr
 from tests.slides.scene import MARKER_PX, label, noise, read_all
 from wsiseg.errors import SlideError
@@ -224,7 +225,7 @@ def test_zarr_stores_that_are_no_single_slide(tmp_path):
 
 
 def test_any_file_of_a_dicom_series_opens_the_slide_and_a_lone_label_does_not(tmp_path):
-    written = vendor_fixtures.dicom(tmp_path)
+    written = dicom(tmp_path)
     files = tuple(sorted(tmp_path.iterdir()))
     assert len({dicom_series(file) for file in files} - {None}) == 1
     for file in files:
@@ -232,11 +233,11 @@ def test_any_file_of_a_dicom_series_opens_the_slide_and_a_lone_label_does_not(tm
         assert info(file).header.levels[0].width == written.size[0]
     for file in tmp_path.glob("volume*"):
         file.unlink()
-    assert "cannot be read" in refusal(tmp_path / "label12.dcm")
+    assert "label or overview" in refusal(tmp_path / "label12.dcm")
 
 
 def test_a_dicom_series_whose_finest_level_is_cut_does_not_open_at_a_coarser_one(tmp_path):
-    finest = vendor_fixtures.dicom(tmp_path).path
+    finest = dicom(tmp_path).path
     data, series = finest.read_bytes(), dicom_series(finest).encode()
     for cut in range(data.index(series) + len(series) + 1, data.index(b"\xe0\x7f\x10\x00"), 7):
         finest.write_bytes(data[:cut])
@@ -244,7 +245,7 @@ def test_a_dicom_series_whose_finest_level_is_cut_does_not_open_at_a_coarser_one
 
 
 def test_dicom_that_is_not_a_slide(tmp_path):
-    image = pydicom.dcmread(vendor_fixtures.dicom(tmp_path).path)
+    image = pydicom.dcmread(dicom(tmp_path).path)
     image.SOPClassUID = image.file_meta.MediaStorageSOPClassUID = pydicom.uid.CTImageStorage
     image.save_as(tmp_path / "ct.dcm")
     assert dicom_series(tmp_path / "ct.dcm") is None

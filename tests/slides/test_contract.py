@@ -2,8 +2,10 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
+import openslide
 import pytest
 
 from tests.slides.scene import GROUND, MARKER, MARKER_PX, centre_um
@@ -62,6 +64,26 @@ def test_unscanned_area_and_all_beyond_the_canvas_is_white(written, slide):
         for by in (1, 2, 4):
             mpp = max(written.mpp) * by
             assert (slide.read(slide.grid(mpp).covering(box).grown(-3), mpp) == 255).all()
+
+
+def test_the_markers_area_is_the_same_on_every_level(written, slide):
+    x, y = marker_um(written)
+    for by in (by for by in written.downsamples if by <= 4):
+        mpp = max(written.mpp) * by
+        green = slide.read(slide.grid(mpp).covering((x - 36, y - 36, x + 36, y + 36)), mpp)[..., 1]
+        ground = float(green[0, 0])
+        covered_um2 = ((ground - green) / (ground - MARKER[1])).sum() * mpp**2
+        assert covered_um2 == pytest.approx(MARKER_PX.area * np.prod(written.mpp), rel=0.03)
+
+
+def test_pixels_are_openslides_where_it_reads_the_file(written, slide):
+    if not written.suits_openslide or written.mpp[0] != written.mpp[1]:
+        return
+    region = Region(MARKER_PX.x + written.origin[0], MARKER_PX.y + written.origin[1], 64, 64)
+    region = region.grown(40)
+    with suppress(openslide.OpenSlideError), openslide.OpenSlide(written.path) as reference:
+        expected = np.asarray(reference.read_region((region.x, region.y), 0, region.shape))
+        assert np.abs(slide.read(region).astype(int) - expected[..., :3]).max() <= 2
 
 
 def test_threads_read_what_one_reader_does(written, slide):

@@ -14,6 +14,7 @@ import tifffile
 import zarr
 
 from tests.slides import vendor_fixtures
+from tests.slides.dicom_fixtures import dicom
 from tests.slides.open_fixtures import planes, write_zarr
 from tests.slides.scene import GROUND, label
 
@@ -81,7 +82,7 @@ def test_absurd_headers_are_refused(tmp_path):
         false_png(tmp_path / "a.png", 100_000),
         false_png(tmp_path / "b.png", 2_000_000_000),
         vendor_fixtures.mrxs(tmp_path).path,
-        vendor_fixtures.dicom(tmp_path).path,
+        dicom(tmp_path).path,
         tmp_path / "a.zarr",
     ]
     index = tmp_path / "case.1/Slidedat.ini"

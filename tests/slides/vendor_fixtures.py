@@ -5,9 +5,7 @@ import struct
 
 import cv2
 import numpy as np
-import pydicom
 import tifffile
-from pydicom.encaps import encapsulate
 
 from tests.slides.scene import (
     MPP,
@@ -25,7 +23,6 @@ from tests.slides.scene import (
     write_jpeg_page,
 )
 from wsiseg.geometry import Region
-from wsiseg.slides.companions import WHOLE_SLIDE_DICOM
 
 DOWNSAMPLES = (1, 2, 4)
 
@@ -75,7 +72,7 @@ def mrxs(folder):
     )
 
 
-def leica(folder):
+def leica(folder, is_versa=False):
     """A macro image of the whole glass, and one scanned area. Positions are in nanometres."""
     canvas, origin = (52_000, 100_000), (40_001, 70_003)
 
@@ -93,20 +90,27 @@ def leica(folder):
             "</illuminationSource></illuminationSettings></scanSettings></image>"
         )
 
+    macro_view = ((51_000, 99_000), (200, 200)) if is_versa else (canvas, (0, 0))
     macro, levels = label(208, 400), [scene(ODD_SIZE, by) for by in DOWNSAMPLES]
     xml = (
         '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
         f'<collection sizeX="{canvas[0] * 499}" sizeY="{canvas[1] * 499}">'
-        f"{image([macro], 0, canvas, (0, 0))}{image(levels, 1, ODD_SIZE, origin)}"
+        f"{image([macro], 0, *macro_view)}{image(levels, 1, ODD_SIZE, origin)}"
         "</collection></scn>"
     )
     with tifffile.TiffWriter(folder / "case.scn", bigtiff=True) as file:
         write_jpeg_page(file, macro, description=xml, **per_cm(125, 125))
         for by, rgb in zip(DOWNSAMPLES, levels, strict=True):
             write_jpeg_page(file, rgb, **per_cm(MPP * by, MPP * by))
+    if is_versa:
+        return Written(folder / "case.scn")
     # OpenSlide puts the area on whole pixels of each level.
     place = {"origin": origin, "bounds_origin": origin, "tolerance_px": 1.0}
     return Written(folder / "case.scn", canvas, unscanned=UNSCANNED_PX, **place)
+
+
+def leica_versa(folder):
+    return leica(folder, is_versa=True)
 
 
 def philips(folder):
@@ -142,7 +146,7 @@ def philips(folder):
     return Written(folder / "case.tiff", WHOLE_TILES, downsamples, unscanned=UNSCANNED_PX)
 
 
-def ventana(folder):
+def ventana(folder, across="RIGHT", levels_are_stitched=False):
     """Camera frames are stored side by side, though on the glass they overlap."""
     columns, rows, overlap = 14, 9, 16
     step = TILE_PX - overlap
@@ -156,7 +160,7 @@ def ventana(folder):
     joints = "".join(
         f'<TileJointInfo Direction="{direction}" Tile1="1" Tile2="{other}" OverlapX="{x}" '
         f'OverlapY="{y}" Confidence="100" FlagJoined="1"/>'
-        for direction, other, x, y in [("RIGHT", 2, overlap, 0), ("UP", 2 * columns, 0, overlap)]
+        for direction, other, x, y in [(across, 2, overlap, 0), ("UP", 2 * columns, 0, overlap)]
     )
     stitching = (
         f'<EncodeInfo Ver="2"><SlideStitchInfo><ImageInfo AOIScanned="1" Width="{TILE_PX}" '
@@ -170,8 +174,19 @@ def ventana(folder):
         for level, by in enumerate(DOWNSAMPLES):
             description = f"level={level} mag={20 / by:g} quality=95"
             rgb = shrink(frames, by)
+            if level and levels_are_stitched:
+                stitched = scene(size, by)
+                rgb = np.pad(stitched, [(0, n) for n in np.subtract(rgb.shape, stitched.shape)])
             write_jpeg_page(file, rgb, description=description, extratags=_xmp(stitching))
     return Written(folder / "case.bif", size)
+
+
+def ventana_left(folder):
+    return ventana(folder, "LEFT")
+
+
+def ventana_with_stitched_levels(folder):
+    return ventana(folder, "LEFT", levels_are_stitched=True)
 
 
 def _xmp(xml):
@@ -230,60 +245,13 @@ def _tiff_entry(code, kind, values, out):
     return struct.pack("<HHI4s", code, types[kind], count, data)
 
 
-def dicom(folder, sparse=False):
-    """A file for each level and one for the label. Pixels are taller than they are wide."""
-    # Of one length, so that tests which cut the file at given offsets cut the same fields.
-    mpp, series = (MPP, 0.55), pydicom.uid.generate_uid().ljust(64, "1")
-    images = [("VOLUME", by, scene(ODD_SIZE, by)) for by in DOWNSAMPLES]
-    for kind, by, rgb in [*images, ("LABEL", 12, label(TILE_PX, TILE_PX))]:
-        skip = UNSCANNED_PX.coarser(by) if sparse and kind == "VOLUME" else None
-        tiles = {tile: stream for tile, stream in jpeg_tiles(rgb, skip) if stream}
-        measures = _item(PixelSpacing=[f"{size * by / 1000:.8f}" for size in mpp[::-1]])
-        image = _item(
-            SOPClassUID=WHOLE_SLIDE_DICOM,
-            SOPInstanceUID=pydicom.uid.generate_uid(),
-            SeriesInstanceUID=series,
-            ImageType=["ORIGINAL", "PRIMARY", kind, "NONE"],
-            DimensionOrganizationType="TILED_SPARSE" if skip else "TILED_FULL",
-            SharedFunctionalGroupsSequence=[_item(PixelMeasuresSequence=[measures])],
-            TotalPixelMatrixColumns=rgb.shape[1],
-            TotalPixelMatrixRows=rgb.shape[0],
-            Rows=TILE_PX,
-            Columns=TILE_PX,
-            NumberOfFrames=len(tiles),
-            SamplesPerPixel=3,
-            PhotometricInterpretation="YBR_FULL_422",
-            PlanarConfiguration=0,
-            BitsAllocated=8,
-            BitsStored=8,
-            HighBit=7,
-            PixelRepresentation=0,
-            PixelData=encapsulate(list(tiles.values())),
-        )
-        if skip:
-            image.PerFrameFunctionalGroupsSequence = [_frame_position(tile) for tile in tiles]
-        image.file_meta = pydicom.dataset.FileMetaDataset()
-        image.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
-        image.save_as(folder / f"{kind.lower()}{by}.dcm", enforce_file_format=True)
-    return Written(folder / "volume1.dcm", mpp=mpp, unscanned=UNSCANNED_PX if sparse else None)
-
-
-def sparse_dicom(folder):
-    return dicom(folder, sparse=True)
-
-
-def _frame_position(tile):
-    position = _item(
-        ColumnPositionInTotalImagePixelMatrix=tile.x + 1,
-        RowPositionInTotalImagePixelMatrix=tile.y + 1,
-    )
-    return _item(PlanePositionSlideSequence=[position])
-
-
-def _item(**fields):
-    item = pydicom.Dataset()
-    item.update(fields)
-    return item
-
-
-VENDOR_WRITERS = [mrxs, leica, philips, ventana, ndpi, dicom, sparse_dicom]
+VENDOR_WRITERS = [
+    mrxs,
+    leica,
+    philips,
+    ventana,
+    ndpi,
+    leica_versa,
+    ventana_left,
+    ventana_with_stitched_levels,
+]

@@ -1,16 +1,32 @@
 """From what the user typed to a list of slides, each once."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from wsiseg.batch.list_cells import LIST_SUFFIXES
-from wsiseg.batch.slide_list import SLIDE_SUFFIXES, SlideInput, read_slide_list
+from wsiseg.batch.slide_list import SlideInput, read_slide_list
 from wsiseg.errors import UsageError
+from wsiseg.notices import NOTICE, some_of
 from wsiseg.results.summary import SUMMARY_FILE
-from wsiseg.slides.companions import dicom_series, files_of, is_dicom_mammogram, is_zarr
+from wsiseg.slides.companions import dicom_series, files_of, is_dicom_mammogram, is_zarr, vsi_folder
 from wsiseg.slides.deepzoom_folder import dzi_of, is_tile_folder, tile_folder_around, why_no_slide
+from wsiseg.slides.formats import (
+    CZI_MAGIC,
+    PICTURE_SUFFIXES,
+    READ_SUFFIXES,
+    SCANNER_SUFFIXES,
+    SLIDE_SUFFIXES,
+    TIFF_MAGIC,
+    magic_of,
+)
+from wsiseg.slides.source import NOT_THE_SLIDE
+
+log = logging.getLogger(__name__)
+
+ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
 
 
 def gather_slides(inputs: Sequence[Path], out: Path) -> list[SlideInput]:
@@ -43,7 +59,7 @@ def _expand(given: Path, out: Path) -> list[SlideInput]:
         found = [SlideInput(path) for path in _walk(given, {out.resolve()} - {given.resolve()})]
         if not found:
             raise UsageError(
-                f"{given} holds no slides (files ending in {', '.join(SLIDE_SUFFIXES)})"
+                f"{given} holds no slides (files ending in {', '.join(READ_SUFFIXES)})"
             )
         return found
     if given.suffix.lower() in LIST_SUFFIXES:
@@ -79,17 +95,35 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     parts = {path.with_suffix("") for path in entries if path.suffix.lower() == ".mrxs"}
     for index in (path for path in entries if path.suffix.lower() in (".vms", ".vmu")):
         parts.update(files_of(index)[1:])
+    parts.update(vsi_folder(path) for path in entries if path.suffix.lower() == ".vsi")
+    scans = {path.stem for path in entries if path.suffix.lower() in SCANNER_SUFFIXES}
+    passed = [it for it in entries if it not in parts and _is_preview(it, scans)]
+    passed += [path for path in entries if path.suffix.lower() in ARCHIVE_SUFFIXES]
+    if passed:
+        names = some_of([path.name for path in passed])
+        log.log(NOTICE, "passed over in %s, as previews or archives: %s", folder, names)
+    parts.update(passed)
     for path in entries:
         if path in parts:
             continue
         if _is_searched(path):
             yield from _walk(path, seen)
-        elif path.suffix.lower() in SLIDE_SUFFIXES or path.is_dir() or _is_unmarked_dicom(path):
+        elif path.suffix.lower() in SLIDE_SUFFIXES or path.is_dir() or _is_unmarked_slide(path):
             yield path
 
 
-def _is_unmarked_dicom(path: Path) -> bool:
-    return os.access(path, os.R_OK) and (bool(dicom_series(path)) or is_dicom_mammogram(path))
+def _is_preview(path: Path, scans: set[str]) -> bool:
+    """A picture that is named as one, or after a scanner's file beside it."""
+    is_picture = path.suffix.lower() in PICTURE_SUFFIXES
+    is_named_after = path.stem in scans or Path(path.stem).stem in scans
+    return is_picture and (is_named_after or bool(NOT_THE_SLIDE.search(path.stem)))
+
+
+def _is_unmarked_slide(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    is_dicom = bool(dicom_series(path)) or is_dicom_mammogram(path)
+    return is_dicom or magic_of(path).startswith((*TIFF_MAGIC, CZI_MAGIC))
 
 
 def _merged(first: SlideInput, second: SlideInput) -> SlideInput:

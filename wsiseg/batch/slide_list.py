@@ -13,15 +13,11 @@ from wsiseg.errors import UsageError
 from wsiseg.notices import NOTICE
 from wsiseg.results.cases import CASE_COLUMNS
 from wsiseg.results.rows import SLIDE_COLUMNS
+from wsiseg.slides.formats import SLIDE_SUFFIXES
 from wsiseg.slides.pixel_size import STATED_MPP
 
 log = logging.getLogger(__name__)
 
-SLIDE_SUFFIXES = (
-    *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
-    *(".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".dicom", ".zarr"),
-    ".dzi",
-)
 HEADER_WITHIN_ROWS = 30
 NUMBERED = ("", "id", "no", "nr", "num", "number")
 # Headings for each column, best first, in lower case and without spaces or punctuation.

@@ -7,7 +7,7 @@ from wsiseg.errors import SlideError, UnsuitedSlide
 from wsiseg.geometry import Array
 from wsiseg.results.result import overview_grid
 from wsiseg.slides.source import Imaging
-from wsiseg.stains import channel_extremes, is_greyscale
+from wsiseg.stains import channel_extremes, flat_pixels, is_greyscale
 
 NOT_BRIGHTFIELD = "it is {}, and wsiseg's tissue detection and models need colour brightfield"
 KINDS = {
@@ -19,6 +19,8 @@ KINDS = {
 # A grey picture that was saved as RGB may have a coloured mark on it, or JPEG's tints.
 COLOURED_SHARE = 0.002
 COLOURED_LEVELS = 12
+# No glass has a tint so strong, and no tissue is flat over so much of a slide.
+IMPOSSIBLE_TINT, FLAT_SHARE = 90, 0.25
 
 
 def check_suitable(job: SlideJob) -> None:
@@ -43,6 +45,18 @@ def check_fine_enough(job: SlideJob) -> None:
             method.working_mpp(job.slide.frame)
         except SlideError as error:
             raise UnsuitedSlide(str(error), (method.name,)) from error
+
+
+def check_glass(overview: Array) -> None:
+    flat, seen = flat_pixels(overview, most_gradient=3)
+    darkest, brightest = channel_extremes(flat)
+    tinted = flat[brightest - darkest > IMPOSSIBLE_TINT]
+    if len(tinted) > max(FLAT_SHARE * seen, 0.5 * np.count_nonzero(darkest < 252)):
+        colour = tuple(np.median(tinted, axis=0).astype(int).tolist())
+        raise SlideError(
+            f"its glass has the impossible colour {colour}, so the file misstates its colour "
+            "space; convert it again from the original"
+        )
 
 
 def not_colour(job: SlideJob, imaging: Imaging) -> SlideError:

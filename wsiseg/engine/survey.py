@@ -10,7 +10,7 @@ import simplejpeg
 
 from wsiseg import stains
 from wsiseg.engine.job import SlideJob
-from wsiseg.engine.suitability import NOT_BRIGHTFIELD, check_fine_enough, not_colour
+from wsiseg.engine.suitability import NOT_BRIGHTFIELD, check_fine_enough, check_glass, not_colour
 from wsiseg.errors import SlideError, UnsuitedSlide
 from wsiseg.geometry import Array, Colour, Grid
 from wsiseg.methods.base import Survey
@@ -91,6 +91,7 @@ def _brightfield_glass(job: SlideJob, rgb: Array) -> Colour:
     glass = stains.glass_colour(rgb)
     if stains.is_dark_field(rgb, has_glass=glass is not None):
         raise SlideError(NOT_BRIGHTFIELD.format("a fluorescence or other dark-field image"))
+    check_glass(rgb)
     return glass or stains.USUAL_GLASS
 
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from wsiseg.errors import UsageError, needing_extra
+from wsiseg.geometry import Array
 from wsiseg.models.card import TUMOUR_NAME, Card, tumour_names
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.folder import GRAPH_FILES, Model, load_model, write_card
 from wsiseg.records import suggestion
 
 SUM_TOLERANCE = 1e-3
+H_AND_E = [(242, 242, 242), (230, 150, 195), (90, 50, 140), (200, 90, 150)]
 
 
 def import_model(
@@ -90,15 +92,28 @@ def _check_activation(graph: Path, card: Card, gives_logits: bool) -> None:
     CpuRuntime(graph, card)
     if gives_logits and card.activation != "none":
         return
-    # Noise, black and white: logits leave 0..1 on at least one of them.
-    noise = np.random.default_rng(0).integers(256, size=(*[card.window_px] * 2, 3), dtype=np.uint8)
     raw = CpuRuntime(graph, card.model_copy(update={"activation": "none"}))
-    answer = raw.run(np.stack([noise, noise * 0, noise | 255]))["probabilities"]
+    answer = raw.run(_test_pictures(card.window_px))["probabilities"]
+    if not np.isfinite(answer).all():
+        raise UsageError("the graph gives values that are no numbers; check --mean and --std")
+    for axis, name in ((2, "height"), (3, "width")):
+        for each in (answer[:, 1:], np.exp(answer[:, 1:].clip(max=1))):
+            if each.min() >= 0 and _sums_to_one(each, axis):
+                raise UsageError(f"the graph's softmax runs along the {name}, not over the classes")
     in_range = answer.min() >= -SUM_TOLERANCE and answer.max() <= 1 + SUM_TOLERANCE
     if card.activation == "none" and not in_range:
         raise UsageError("the graph gives values outside 0..1; use --activation softmax or sigmoid")
-    sums_to_one = np.abs(answer.sum(axis=1) - 1).max() < SUM_TOLERANCE
-    if in_range and (
-        card.activation == "sigmoid" or (card.activation == "softmax" and sums_to_one)
-    ):
-        raise UsageError("the graph gives probabilities already; use --activation none")
+    if card.activation != "none" and in_range:
+        kind = "probabilities" if _sums_to_one(answer, 1) else "a sigmoid's probabilities"
+        raise UsageError(f"the graph gives {kind} already; use --activation none")
+
+
+def _test_pictures(side: int) -> Array:
+    """Noise, black, white and bands of H&E's colours: logits leave 0..1 on at least one."""
+    noise = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
+    bands = np.array(H_AND_E, np.uint8)[np.indices((side, side)).sum(axis=0) // 16 % len(H_AND_E)]
+    return np.stack([noise, noise * 0, noise | 255, bands])
+
+
+def _sums_to_one(answer: Array, axis: int) -> bool:
+    return bool(np.abs(answer.sum(axis=axis) - 1).max() < SUM_TOLERANCE)

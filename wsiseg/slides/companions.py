@@ -6,10 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from wsiseg.errors import SlideError
-
 WHOLE_SLIDE_DICOM = "1.2.840.10008.5.1.4.1.1.77.1.6"
-SERIES_TAG, TOTAL_ROWS_TAG = 0x0020_000E, 0x0048_0007
+SERIES_TAG = 0x0020_000E
 
 
 def is_zarr(path: Path) -> bool:
@@ -53,16 +51,15 @@ def _dicom_fields(path: Path, names: list[str], last_tag: int) -> list[Any]:
         return [header.get(name) for name in names]
 
 
-def _dicom_level_sizes(files: tuple[Path, ...]) -> list[tuple[int, int]]:
-    sizes = []
-    for file in files:
-        names = ["ImageType", "TotalPixelMatrixColumns", "TotalPixelMatrixRows"]
-        kind, width, height = _dicom_fields(file, names, TOTAL_ROWS_TAG)
-        if "VOLUME" in (kind or ()):
-            if not (width and height):
-                raise SlideError(f"{file.name}, one of its levels, is truncated or damaged")
-            sizes.append((width, height))
-    return sizes
+def dicom_levels(files: tuple[Path, ...]) -> list[Path]:
+    """Those that hold the scan, and not the label or overview."""
+    return [
+        it for it in files if "VOLUME" in (_dicom_fields(it, ["ImageType"], SERIES_TAG)[0] or ())
+    ]
+
+
+def vsi_folder(path: Path) -> Path:
+    return path.with_name(f"_{path.stem}_")
 
 
 def _read_ini(path: Path) -> configparser.ConfigParser:
@@ -81,13 +78,13 @@ def _mrxs_size(index: configparser.ConfigParser) -> tuple[int, int]:
 
 
 def claimed_sizes(path: Path) -> list[tuple[int, int]]:
-    """The level sizes in px that an MRXS or DICOM slide claims, found without opening it."""
+    """The level sizes in px that an MRXS slide claims, found without opening it."""
     if path.suffix.lower() == ".mrxs":
         try:
             return [_mrxs_size(_read_ini(path.with_suffix("") / "Slidedat.ini"))]
         except configparser.Error, KeyError, TypeError, ValueError:
             return []  # Whether such an index can be used is for OpenSlide to say.
-    return _dicom_level_sizes(files_of(path)) if dicom_series(path) else []
+    return []
 
 
 def files_of(path: Path) -> tuple[Path, ...]:
@@ -95,6 +92,8 @@ def files_of(path: Path) -> tuple[Path, ...]:
     suffix = path.suffix.lower()
     if suffix == ".mrxs":
         return path, *sorted(file for file in path.with_suffix("").iterdir() if file.is_file())
+    if suffix == ".vsi":
+        return path, *sorted(vsi_folder(path).rglob("*.ets"))
     if suffix in (".vms", ".vmu"):
         values = (value for section in _read_ini(path).values() for value in section.values())
         named = (path.parent / value for value in values if value)

@@ -8,9 +8,11 @@ import openslide
 import tifffile
 
 from wsiseg.errors import SlideError, one_line
+from wsiseg.slides.codestreams import is_subsampled_jpeg_2000
 from wsiseg.slides.companions import dicom_series, files_of, is_dicom, is_zarr
 from wsiseg.slides.deepzoom import DeepZoomSource
 from wsiseg.slides.deepzoom_folder import is_tile_folder, why_no_slide
+from wsiseg.slides.formats import CZI_MAGIC, PICTURE_MAGIC, TIFF_MAGIC, magic_of, why_unread
 from wsiseg.slides.picture import PictureSource
 from wsiseg.slides.pixel_size import choose_pixel_size, doubt_about
 from wsiseg.slides.radiograph import RadiographSource
@@ -20,12 +22,12 @@ from wsiseg.slides.source import Header, Source, check_size
 from wsiseg.slides.tiff import TiffSource
 from wsiseg.slides.tiff_checks import check_complete
 from wsiseg.slides.vendor import VendorSource
+from wsiseg.slides.ventana import VentanaSource, has_unusual_joints
+from wsiseg.slides.vsi import VsiSource
 
-TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-PICTURE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM", b"P2", b"P5")
 NDPI_FILTER_TAG = 65434
 # What these libraries log about a damaged file is raised here as one clear error.
-for library in ("tifffile", "imagecodecs"):
+for library in ("tifffile", "imagecodecs", "czifile"):
     logging.getLogger(library).addHandler(logging.NullHandler())
 
 
@@ -93,43 +95,62 @@ def _reader_for(path: Path) -> Source:
         raise SlideError(why_no_slide(path))
     if not path.is_file():
         raise SlideError("it is not a regular file")
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if not magic and path.suffix.lower() != ".mrxs":
+    if not (magic := magic_of(path)) and path.suffix.lower() != ".mrxs":
         raise SlideError("the file is empty")
     if path.suffix.lower() == ".dzi":
         return DeepZoomSource(path)
+    if path.suffix.lower() == ".vsi":
+        return VsiSource(path)
+    if magic == CZI_MAGIC:
+        from wsiseg.slides.czi import CziSource
+
+        return CziSource(path)
+    if dicom_series(path):
+        from wsiseg.slides.dicom import DicomSource
+
+        return DicomSource(path)
     vendor = openslide.OpenSlide.detect_format(path)
-    if magic in TIFF_MAGIC and vendor != "dicom":
+    if magic.startswith(TIFF_MAGIC):
         return _tiff_reader(path, vendor)
-    if vendor:
+    if vendor and vendor != "dicom":
         return VendorSource(path)
     # An MRXS file is itself a JPEG preview, which must never pass for the slide.
     if path.suffix.lower() == ".mrxs":
         raise SlideError(f"its data folder, {path.stem}/ with Slidedat.ini, is not beside it")
     if magic.startswith(PICTURE_MAGIC):
         return PictureSource(path)
-    if dicom_series(path):
-        raise SlideError("it is DICOM, but damaged or not a whole-slide microscopy image")
     if is_dicom(path):
         return RadiographSource(path)
-    raise SlideError("it is not an image in any format that wsiseg reads")
+    raise SlideError(why_unread(path))
 
 
 def _tiff_reader(path: Path, vendor: str | None) -> Source:
-    if vendor in (None, "generic-tiff"):
+    if vendor in (None, "generic-tiff", "dicom"):
         return TiffSource(path)
     with tifffile.TiffFile(path) as file:
-        # Only OpenSlide converts the YCbCr of Aperio's JPEG 2000 whether or not it is subsampled.
-        # Other writers use the same code for RGB.
-        page = file.pages.first
-        if vendor == "aperio" and page.compression != tifffile.COMPRESSION.APERIO_JP2000_YCBC:
+        if vendor == "aperio" and not _has_subsampled_jpeg_2000(file):
             return TiffSource(path)
         check_complete(file)
+        if vendor == "ventana" and has_unusual_joints(file):
+            return VentanaSource(path)
         is_filtered = vendor == "hamamatsu" and FLUOROPHORES.search(
-            str(page.tags.valueof(NDPI_FILTER_TAG, ""))
+            str(file.pages.first.tags.valueof(NDPI_FILTER_TAG, ""))
         )
-    return VendorSource(path, "fluorescence" if is_filtered else "colour")
+    try:
+        return VendorSource(path, "fluorescence" if is_filtered else "colour")
+    except SlideError:
+        if vendor != "leica":
+            raise
+        # OpenSlide takes Versa's macro view, which does not span the glass, for a second scan.
+        return TiffSource(path)
+
+
+def _has_subsampled_jpeg_2000(file: tifffile.TiffFile) -> bool:
+    """OpenSlide rounds its colours, where OpenJPEG cuts them off."""
+    if (page := file.pages.first).compression != tifffile.COMPRESSION.APERIO_JP2000_YCBC:
+        return False
+    file.filehandle.seek(max(page.dataoffsets))
+    return is_subsampled_jpeg_2000(file.filehandle.read(256))
 
 
 @dataclass(frozen=True)

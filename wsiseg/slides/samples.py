@@ -1,8 +1,9 @@
 """What stored samples mean: their depth, which channel is which, and alpha."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -53,19 +54,33 @@ def used_bits(largest: int, declared: int) -> int:
 
 def largest_sample(level: Level, read: Callable[[Region], Array | None]) -> int:
     """Over a few scanned tiles spread across a level, and always the same ones."""
+    tiles = islice(scattered_tiles(level), MAX_TILES_TRIED)
+    return max((int(samples.max()) for samples in sampled_tiles(tiles, read)), default=0)
+
+
+def sampled_tiles[Tile](
+    tiles: Iterable[Region], read: Callable[[Region], Tile | None]
+) -> Iterator[Tile]:
+    """The first few that are scanned and can be read."""
+
+    def readable() -> Iterator[Tile]:
+        for tile in tiles:
+            found = None
+            with suppress(Exception):  # Damage is reported when the tile is read for its pixels.
+                found = read(tile)
+            if found is not None:
+                yield found
+
+    return islice(readable(), SAMPLED_TILES)
+
+
+def scattered_tiles(level: Level) -> Iterator[Region]:
     across, down = -(-level.width // level.tile_width), -(-level.height // level.tile_height)
-    count = across * down
-    found: list[int] = []
-    for step in range(min(count, MAX_TILES_TRIED)):
+    count, size = across * down, (level.tile_width, level.tile_height)
+    for step in range(count):
         # Steps of a large prime visit every tile, in a scattered order.
         row, column = divmod((count // 2 + step * 2_654_435_761) % count, across)
-        size = level.tile_width, level.tile_height
-        with suppress(Exception):  # Damage is reported when the tile is read for its pixels.
-            if (samples := read(Region(column * size[0], row * size[1], *size))) is not None:
-                found.append(int(samples.max()))
-        if len(found) == SAMPLED_TILES:
-            break
-    return max(found, default=0)
+        yield Region(column * size[0], row * size[1], *size)
 
 
 def rgb_order(names: Sequence[str]) -> list[int]:

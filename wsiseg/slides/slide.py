@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Self, cast
 
@@ -15,8 +15,10 @@ from wsiseg.errors import SlideError, one_line
 from wsiseg.geometry import Array, BoxUm, Grid, Region, paste
 from wsiseg.slides.colour_profile import srgb_transform, to_srgb
 from wsiseg.slides.frame import ORIENTATIONS, Frame
+from wsiseg.slides.identity import stamp_of
+from wsiseg.slides.level_check import LevelCheck
 from wsiseg.slides.resampling import Axis, Resampling
-from wsiseg.slides.source import Level, Source, whole_factor
+from wsiseg.slides.source import IndexedSource, Level, Source, whole_factor
 from wsiseg.slides.tiff import TiffSource
 from wsiseg.threads import in_threads
 
@@ -47,6 +49,13 @@ class _Read:
     unreadable: dict[BoxUm, str]
     is_grey: bool
     decode: Tiles
+    redraws: bool = True
+
+
+@lru_cache(maxsize=1024)
+def _verdicts(*slide: object) -> dict[int, bool]:
+    """Which of a file's levels are sound. Training opens a slide for each patch."""
+    return {}
 
 
 def _half(level: Level) -> Level:
@@ -69,7 +78,8 @@ class Slide:
         self.path, self.mpp_source = path, mpp_source
         self.header = header = source.header
         self._source = source
-        # Whether a damaged tile of a reduced level has been drawn from a finer one.
+        self._indexed = source if isinstance(source, IndexedSource) else None
+        # Whether a damaged or missing tile of a reduced level has been drawn from a finer one.
         self.has_redrawn = False
         # A worker's threads share a slide, and none of them knows whether it is the last.
         self._close = weakref.finalize(self, source.close)
@@ -193,7 +203,26 @@ class Slide:
             if self._downsample(level, 0) * self.frame.mpp_x <= mpp * LEVEL_TOLERANCE
             and self._downsample(level, 1) * self.frame.mpp_y <= mpp * LEVEL_TOLERANCE
         ]
-        return min(fine_enough, key=self._sizes.__getitem__, default=0)
+        return next(filter(self._is_sound, sorted(fine_enough, key=self._sizes.__getitem__)), 0)
+
+    def _is_sound(self, level: int) -> bool:
+        index = level - len(self.header.levels)
+        return self._level_check.is_sound(level if index < 0 else self._halved[index])
+
+    @cached_property
+    def _level_check(self) -> LevelCheck:
+        levels, axes = self.header.levels, (1, 0) if self._turned else (0, 1)
+        scales = [
+            (self._downsample(n, axes[0]), self._downsample(n, axes[1])) for n in range(len(levels))
+        ]
+        # A proxy, so that a slide which is dropped is closed at once.
+        read = partial(Slide._read_as_stored, weakref.proxy(self))
+        return LevelCheck(levels, scales, read, _verdicts(self.path, stamp_of(self.path), levels))
+
+    def _read_as_stored(self, level: int, region: Region) -> Array | None:
+        read = _Read(level, region, lambda: None, {}, {}, False, self._tile, redraws=False)
+        rgb = self._read_stored(region, read)
+        return None if read.unreadable else rgb
 
     def _axes(self, level: int, mpp: float) -> list[Axis]:
         axes = []
@@ -265,13 +294,15 @@ class Slide:
         try:
             rgb = read.decode(read.level, tile)
             if rgb is None:
+                if self._is_scanned_beneath(read.level, inside):
+                    raise ValueError("the tile is missing")
                 return None
             if rgb.shape[0] < inside.height or rgb.shape[1] < inside.width:
                 raise ValueError("the tile is smaller than the file says")
         except MemoryError, SlideError:
             raise
         except Exception as error:  # Every codec has errors of its own.
-            if (finer := self._next_finer(read.level)) is not None:
+            if read.redraws and (finer := self._next_finer(read.level)) is not None:
                 return self._redrawn(tile & read.needed, finer, read)
             read.unreadable[self._box_um(read.level, inside)] = one_line(error)
             return None
@@ -279,16 +310,22 @@ class Slide:
         # A copy lets go of the rest, which for a strip is as wide as the slide.
         return rgb if needed == tile else rgb[needed.within(tile)].copy()
 
+    def _is_scanned_beneath(self, level: int, tile: Region) -> bool:
+        if not (level and self._indexed):
+            return False
+        # Sizes are rounded, so its very edge may lie over its neighbour's tiles.
+        return self._indexed.is_scanned(tile.grown(-1).scaled(self._downsample(level, 0)))
+
     def _next_finer(self, level: int) -> int | None:
         """For a level that is decoded at half size, that is the stored one."""
         if (index := level - len(self.header.levels)) >= 0:
             return self._halved[index]
-        return level - 1 if level else None
+        return self._level_check.finer(level) if level else None
 
     def _redrawn(self, part: Region, finer: int, read: _Read) -> Array:
         self.has_redrawn = True
-        level, source = self._levels[read.level], self._levels[finer]
-        factor, canvas = source.width / level.width, Region(0, 0, source.width, source.height)
+        factor = self._downsample(read.level, 0) / self._downsample(finer, 0)
+        canvas = Region(0, 0, self._levels[finer].width, self._levels[finer].height)
         decode = self._source.grey_tile if read.is_grey else self._tile
         pixels = _blank(part, read.is_grey)
         for piece in part.split(max(1, int(PIECE_PX**0.5 / factor))):

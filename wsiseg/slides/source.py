@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
@@ -69,6 +69,14 @@ class Source(Protocol):
         """The same tile's first channel, (y, x), with all the depth that the file has."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class IndexedSource(Protocol):
+    """A format whose index shows what was scanned, without decoding any of it."""
+
+    def is_scanned(self, region: Region) -> bool:
+        """Whether the finest level stores any of a region."""
 
 
 def check_sides(width: int, height: int) -> None:

@@ -1,6 +1,7 @@
-"""Aperio, OME and plain TIFF, tiled or stripped, decoded tile by tile with tifffile."""
+"""Aperio, Akoya, Leica Versa, OME and plain TIFF, decoded tile by tile with tifffile."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
+from wsiseg.slides.codestreams import from_ycbcr
 from wsiseg.slides.samples import largest_sample, rgb_order, to_rgb, used_bits
 from wsiseg.slides.source import Header, check_size
 from wsiseg.slides.tiff_checks import check_complete, check_readable
 from wsiseg.slides.tiff_metadata import TiffMetadata, has_alpha
-from wsiseg.slides.tiff_pages import Pieces, page_reader
-from wsiseg.slides.tiff_pyramid import channel_pages, find_levels
+from wsiseg.slides.tiff_pages import Pieces, joined_planes, page_reader
+from wsiseg.slides.tiff_pyramid import channel_pages, find_levels, true_size
 
 
 class TiffSource:
@@ -46,7 +48,10 @@ class TiffSource:
         mpp, mpp_source, is_placeholder = metadata.pixel_size()
         return Header(
             format=metadata.format,
-            levels=tuple(readers[0].level for readers in self._levels),
+            levels=tuple(
+                replace(readers[0].level, **true_size(level, levels[0]))
+                for readers, level in zip(self._levels, levels, strict=True)
+            ),
             files=(path,),
             mpp=mpp,
             mpp_source=mpp_source,
@@ -92,7 +97,7 @@ class TiffSource:
         return 255 - rgb if page.photometric == PHOTOMETRIC.MINISWHITE else rgb
 
     def half_tile(self, level: int, tile: Region) -> Array | None:
-        return self._levels[level][0].decode(0, tile, halved=True)
+        return self._levels[level][0].half_tile(tile)
 
     def grey_tile(self, level: int, tile: Region) -> Array | None:
         page = self._levels[level][0].page
@@ -106,12 +111,13 @@ class TiffSource:
     def _samples(self, level: int, tile: Region) -> Array | None:
         readers = self._levels[level]
         planes = [it.read(plane, tile) for it in readers for plane in range(it.page.shaped[0])]
-        found = [plane for plane in planes if plane is not None]
-        if not found:
-            return None
-        if len(found) < len(planes):
-            raise ValueError("a colour plane is missing")
-        return found[0] if len(found) == 1 else np.concatenate(found, axis=2)
+        samples = joined_planes(planes)
+        return (
+            from_ycbcr(samples) if samples is not None and readers[0].needs_converting else samples
+        )
+
+    def is_scanned(self, region: Region) -> bool:
+        return self._levels[0][0].is_stored(region)
 
     def close(self) -> None:
         for readers in self._levels:

@@ -10,6 +10,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from wsiseg.errors import SlideError
 from wsiseg.slides.source import check_sides
+from wsiseg.slides.tiff_pages import JPEG_2000
 
 MAX_SAMPLES_PER_PIXEL = 128
 
@@ -37,7 +38,9 @@ def check_readable(page: Any) -> None:
         raise SlideError(f"its header claims {page.samplesperpixel:,} samples a pixel")
     if page.dtype is None or page.dtype.kind not in "ub":
         raise SlideError(f"its pixels are {page.dtype}; only unsigned integers can be read")
-    decodes_to_rgb = page.compression == COMPRESSION.JPEG and page.shaped[4] == 3
+    decodes_to_rgb = (
+        page.compression in (COMPRESSION.JPEG, *JPEG_2000) and page.samplesperpixel == 3
+    )
     if page.photometric > PHOTOMETRIC.PALETTE and not (
         page.photometric == PHOTOMETRIC.YCBCR and decodes_to_rgb
     ):

@@ -1,4 +1,4 @@
-"""What a TIFF says about its pixels, in Aperio's, OME's, ImageJ's or plain tags."""
+"""What a TIFF says about its pixels, in Aperio's, Leica's, OME's, ImageJ's or plain tags."""
 
 import re
 from typing import Any
@@ -10,9 +10,12 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from wsiseg.slides.pixel_size import micrometres
 from wsiseg.slides.samples import FLUOROPHORES
 from wsiseg.slides.source import Imaging
-from wsiseg.slides.tiff_pyramid import channel_pages
+from wsiseg.slides.tiff_pyramid import channel_pages, leica_pixel_sizes
 
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
+FORMATS = {"svs": "Aperio SVS", "qpi": "Akoya QPTIFF", "scn": "Leica SCN"}
+# Bio-Formats copies Zeiss's name for transmitted light into `Fluor`.
+TRANSMITTED = re.compile(r"bright ?field|transmi|^TL\b|^BF\b", re.IGNORECASE)
 
 
 def has_alpha(page: Any) -> bool:
@@ -38,7 +41,7 @@ class TiffMetadata:
 
     @property
     def format(self) -> str:
-        return "Aperio SVS" if self._file.is_svs else "OME-TIFF" if self._pixels else "TIFF"
+        return "OME-TIFF" if self._pixels else FORMATS.get(self._series.kind, "TIFF")
 
     @property
     def channel_names(self) -> list[str]:
@@ -47,7 +50,8 @@ class TiffMetadata:
     @property
     def imaging(self) -> Imaging:
         page = self._page
-        if any(map(_is_fluorescent, self._channels)):
+        is_multiplex = self._series.kind == "qpi" and channel_pages(self._series) > 1
+        if is_multiplex or any(map(_is_fluorescent, self._channels)):
             return "fluorescence"
         if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE):
             return "colour" if channel_pages(self._series) in (1, 3) else "fluorescence"
@@ -73,6 +77,8 @@ class TiffMetadata:
         """The (x, y) µm/px, where it was found, and whether it is one pixel per unit."""
         if (mpp := self._aperio_number("MPP")) is not None:
             return (mpp, mpp), "Aperio MPP field", False
+        if self._series.kind == "scn":
+            return leica_pixel_sizes(self._file)[self._page.index], "Leica view size", False
         if {"PhysicalSizeX", "PhysicalSizeY"} <= self._pixels.keys():
             sizes = [float(self._pixels[f"PhysicalSize{axis}"]) for axis in "XY"]
             units = [self._pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "XY"]
@@ -95,6 +101,9 @@ class TiffMetadata:
 
 def _is_fluorescent(channel: dict[str, str]) -> bool:
     method = channel.get("IlluminationType", "") + channel.get("ContrastMethod", "")
+    said = (channel.get(key, "") for key in ("Name", "Fluor", "IlluminationType", "ContrastMethod"))
+    if any(map(TRANSMITTED.search, said)) and "fluorescence" not in method.lower():
+        return False
     return bool(
         FLUOROPHORES.search(channel.get("Name", ""))
         or channel.get("Fluor")

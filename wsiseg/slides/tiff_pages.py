@@ -4,19 +4,21 @@ import math
 import os
 import tempfile
 import threading
+from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
-import simplejpeg
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR
 
 from wsiseg.errors import SlideError, one_line
 from wsiseg.geometry import Array, Region
+from wsiseg.slides import codestreams
+from wsiseg.slides.samples import sampled_tiles
 from wsiseg.slides.source import Level
 
-# Tells the decoder that a JPEG's components are RGB, which Aperio's tiles do not say themselves.
-ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+JPEG_2000 = (33003, 33004, 33005, 34712)
+MOST_LOOKED_AT = 64
 ROW_TILE_PX = 1024
 LARGE_STRIP_PX = 16_000_000
 MAX_UNPACKED_BYTES = 32 * 2**30
@@ -29,8 +31,8 @@ class Pieces:
     def __init__(self, frame: Any, lock: threading.Lock) -> None:
         self._frame, self._lock = frame, lock
         self.page = page = frame.keyframe
-        piece = page.tilewidth or page.imagewidth, page.tilelength or page.rowsperstrip
-        self.level = Level(page.imagewidth, page.imagelength, *piece)
+        self._piece = page.tilewidth or page.imagewidth, page.tilelength or page.rowsperstrip
+        self.level = Level(page.imagewidth, page.imagelength, *self._piece)
 
     @property
     def is_halvable(self) -> bool:
@@ -38,24 +40,87 @@ class Pieces:
         is_even = page.is_tiled and (page.tilewidth | page.tilelength) % 16 == 0
         return bool(is_even and _is_plain_jpeg(page) and page.shaped[4] == 3)
 
+    @property
+    def needs_converting(self) -> bool:
+        """Whether its samples are read as YCbCr. The JPEG decoder makes RGB of three itself."""
+        return not (_is_plain_jpeg(self.page) and self.page.shaped[4] == 3) and self._is_ycbcr
+
     def read(self, plane: int, tile: Region) -> Array | None:
         """(y, x, samples), or None where nothing is stored."""
-        return self.decode(plane, tile, halved=False)
+        return self.decode(plane, tile, self._is_ycbcr)
 
-    def decode(self, plane: int, tile: Region, halved: bool) -> Array | None:
-        frame, page = self._frame, self.page
-        across = math.ceil(page.imagewidth / tile.width)
-        down = math.ceil(page.imagelength / tile.height)
-        index = (plane * down + tile.y // tile.height) * across + tile.x // tile.width
-        if not frame.databytecounts[index]:
+    def half_tile(self, tile: Region) -> Array | None:
+        return self.decode(0, tile, self._is_ycbcr, halved=True)
+
+    def decode(
+        self, plane: int, tile: Region, is_ycbcr: bool, halved: bool = False
+    ) -> Array | None:
+        page, index = self.page, self._index(plane, tile)
+        if not (data := self._stream(index)):
             return None
-        file = frame.parent.filehandle.fileno()
-        data = os.pread(file, frame.databytecounts[index], frame.dataoffsets[index])
         if _is_plain_jpeg(page):
             room = np.empty(tile.area * page.shaped[4] >> 2 * halved, np.uint8)
-            return _decode_jpeg(data, frame, room, tile.width // 2 if halved else 0)
-        decoded: Array = page.decode(data, index, jpegtables=frame.jpegtables)[0][0]
+            return self._decoded_jpeg(data, is_ycbcr, room, tile.width // 2 if halved else 0)
+        decoded: Array = page.decode(data, index, jpegtables=self._frame.jpegtables)[0][0]
         return decoded
+
+    def is_stored(self, region: Region) -> bool:
+        page = self.page
+        region &= Region(0, 0, page.imagewidth, page.imagelength)
+        tiles = region.tiles(*self._piece)
+        return any(self._frame.databytecounts[self._index(0, tile)] for tile in tiles)
+
+    def _index(self, plane: int, tile: Region) -> int:
+        across = math.ceil(self.page.imagewidth / tile.width)
+        down = math.ceil(self.page.imagelength / tile.height)
+        return int((plane * down + tile.y // tile.height) * across + tile.x // tile.width)
+
+    def _stream(self, index: int) -> bytes:
+        frame = self._frame
+        if not frame.databytecounts[index]:
+            return b""
+        file = frame.parent.filehandle.fileno()
+        return os.pread(file, frame.databytecounts[index], frame.dataoffsets[index])
+
+    def _with_tables(self, data: bytes) -> bytes:
+        return data[:2] + (self._frame.jpegtables or b"")[2:-2] + data[2:]
+
+    def _decoded_jpeg(self, data: bytes, is_ycbcr: bool, room: Array, width_px: int = 0) -> Array:
+        colours = is_ycbcr if self.page.shaped[4] == 3 else None
+        return codestreams.decode_jpeg(self._with_tables(data), colours, room, width_px)
+
+    @cached_property
+    def _is_ycbcr(self) -> bool:
+        page = self.page
+        is_coded = _is_plain_jpeg(page) or page.compression in JPEG_2000
+        if not (is_coded and page.samplesperpixel == 3 and page.bitspersample == 8):
+            return False
+        tiles = self._spread_tiles()
+        # Bio-Formats tags planes of red, green and blue as YCbCr.
+        is_said = page.shaped[4] == 3 and next(sampled_tiles(tiles, self._says_ycbcr), False)
+        return codestreams.holds_ycbcr(sampled_tiles(tiles, self._components), is_said)
+
+    def _spread_tiles(self) -> list[Region]:
+        """Some of those that are stored, which on a sparse slide are few."""
+        (width, height), page = self._piece, self.page
+        stored = np.flatnonzero(
+            self._frame.databytecounts[: math.prod(page.chunked) // page.shaped[0]]
+        )
+        chosen = np.random.default_rng(0).permutation(stored)[:MOST_LOOKED_AT].tolist()
+        places = (divmod(index, math.ceil(page.imagewidth / width)) for index in chosen)
+        return [Region(column * width, row * height, width, height) for row, column in places]
+
+    def _says_ycbcr(self, tile: Region) -> bool:
+        page, data = self.page, self._stream(self._index(0, tile))
+        is_tagged = page.photometric == PHOTOMETRIC.YCBCR
+        if _is_plain_jpeg(page):
+            return codestreams.jpeg_says_ycbcr(self._with_tables(data), is_tagged)
+        is_tagged |= page.compression == COMPRESSION.APERIO_JP2000_YCBC
+        return codestreams.jpeg_2000_says_ycbcr(data, is_tagged)
+
+    def _components(self, tile: Region) -> Array | None:
+        planes = [self.decode(plane, tile, False) for plane in range(self.page.shaped[0])]
+        return joined_planes(planes)
 
     def close(self) -> None:
         pass
@@ -93,6 +158,9 @@ class LargeStrips(Rows):
 
     _unpacked: IO[bytes] | None = None
 
+    def _components(self, tile: Region) -> None:
+        """A strip is too large to decode for a look."""
+
     def _rows(self) -> tuple[Any, int]:
         if self._unpacked is None:
             file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives until close()
@@ -115,7 +183,9 @@ class LargeStrips(Rows):
         for strip, start, size in zip(strips, frame.dataoffsets, frame.databytecounts, strict=True):
             data, room = packed[start : start + size], strip.reshape(-1).view(np.uint8)
             if _is_plain_jpeg(page):
-                whole = _decode_jpeg(data.tobytes(), frame, room).shape == strip.shape
+                whole = (
+                    self._decoded_jpeg(data.tobytes(), self._is_ycbcr, room).shape == strip.shape
+                )
             else:
                 decompress = tifffile.TIFF.DECOMPRESSORS[page.compression]
                 whole = len(decompress(data, out=room)) == len(room)
@@ -149,14 +219,10 @@ def _is_plain_jpeg(page: Any) -> bool:
     return bool(is_8_bit and page.shaped[4] in (1, 3))
 
 
-def _decode_jpeg(data: bytes, frame: Any, room: Array, width_px: int = 0) -> Array:
-    """Strictly: a lenient decoder paints a damaged tile grey and says nothing."""
-    page = frame.keyframe
-    is_grey = page.shaped[4] == 1
-    marker = b"" if is_grey or page.photometric == PHOTOMETRIC.YCBCR else ADOBE_RGB_MARKER
-    stream = data[:2] + marker + (frame.jpegtables or b"")[2:-2] + data[2:]
-    colours = "GRAY" if is_grey else "RGB"
-    decoded: Array = simplejpeg.decode_jpeg(
-        stream, colours, buffer=room, strict=True, min_width=width_px
-    )
-    return decoded
+def joined_planes(planes: list[Array | None]) -> Array | None:
+    found = [plane for plane in planes if plane is not None]
+    if not found:
+        return None
+    if len(found) < len(planes):
+        raise ValueError("a colour plane is missing")
+    return found[0] if len(found) == 1 else np.concatenate(found, axis=2)

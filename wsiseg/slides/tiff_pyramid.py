@@ -2,6 +2,7 @@
 
 import math
 from typing import Any
+from xml.etree import ElementTree
 
 import tifffile
 
@@ -9,6 +10,7 @@ from wsiseg.errors import SlideError
 from wsiseg.slides.source import LARGEST_PHOTO_PX, NOT_THE_SLIDE, whole_factor
 
 MACRO_SUBFILE = 8
+LEICA_MACRO_FACTOR = 5
 
 
 def find_levels(file: tifffile.TiffFile) -> list[Any]:
@@ -18,8 +20,8 @@ def find_levels(file: tifffile.TiffFile) -> list[Any]:
     """
     if _has_copied_shape(file):
         file.is_shaped = False  # type: ignore[attr-defined]
-    # Only OME declares its pyramids. Elsewhere tifffile guesses, and may take a label for a level.
-    declared = file.series[0].kind == "ome"
+    # Elsewhere tifffile guesses the pyramids, and may take a label for a level.
+    declared = file.series[0].kind in ("ome", "qpi", "scn", "bif")
     images = [level for each in file.series for level in each.levels[: 1 if declared else None]]
     if len(images) > 1:
         images = [image for image in images if not _is_photo(image)]
@@ -29,6 +31,8 @@ def find_levels(file: tifffile.TiffFile) -> list[Any]:
     base, *others = images
     _check_one_plane(base)
     levels = base.levels if declared else [base, *(it for it in others if _is_level(it, base))]
+    # One whose scale cannot be told is left out, and a finer one serves.
+    levels = [it for it in levels if not _is_whole_tiles(it) or _size_if_known(it, base)]
     scans = [it for it in others if not any(it is level for level in levels)]
     scans = [it for it in scans if _is_scan(it, base, declared)]
     if scans:
@@ -61,6 +65,9 @@ def _is_photo(image: Any) -> bool:
     # For Aperio tifffile names the images by their place, which is wrong without a thumbnail.
     if image.kind == "svs":
         names = names[1:]
+    if image.kind == "scn":
+        sizes = leica_pixel_sizes(image.parent)
+        return sizes[page.index][0] > LEICA_MACRO_FACTOR * min(sizes.values())[0]
     return bool(page.subfiletype & MACRO_SUBFILE) or any(map(NOT_THE_SLIDE.search, names))
 
 
@@ -72,16 +79,58 @@ def _check_one_plane(series: Any) -> None:
 
 
 def _is_level(image: Any, base: Any) -> bool:
-    page, full = image.keyframe, base.keyframe
     if _area(image) >= _area(base) or _storage(image) != _storage(base):
         return False
-    size, full_size = (page.imagewidth, page.imagelength), (full.imagewidth, full.imagelength)
-    if whole_factor(full_size, size):
+    if _size_if_known(image, base):
         return True
-    # A level that was padded to whole tiles has no scale that its size could tell.
-    if not page.is_tiled or not (size[0] % page.tilewidth or size[1] % page.tilelength):
-        return False
-    return bool(abs(size[0] * full_size[1] - size[1] * full_size[0]) <= sum(full_size))
+    size, full = _size(image), _size(base)
+    is_alike = abs(size[0] * full[1] - size[1] * full[0]) <= sum(full)
+    return image.keyframe.is_tiled and is_alike and not _is_whole_tiles(image)
+
+
+def _size(image: Any) -> tuple[int, int]:
+    return image.keyframe.imagewidth, image.keyframe.imagelength
+
+
+def _is_whole_tiles(image: Any) -> bool:
+    page = image.keyframe
+    return page.is_tiled and not (
+        page.imagewidth % page.tilewidth or page.imagelength % page.tilelength
+    )
+
+
+def _size_if_known(image: Any, base: Any) -> tuple[int, int] | None:
+    """Without its padding, if just one power of two gives a level that is padded to this size."""
+    size, full, page = _size(image), _size(base), image.keyframe
+    if not _is_whole_tiles(image) or size == full:
+        return size if whole_factor(full, size) else None
+    halved = {(-(-full[0] >> shift), -(-full[1] >> shift)) for shift in range(1, 12)}
+    fitting = [
+        (width, height)
+        for width, height in halved
+        if 0 <= size[0] - width < page.tilewidth and 0 <= size[1] - height < page.tilelength
+    ]
+    if len(fitting) == 1 and not whole_factor(full, size):
+        return fitting[0]
+    return size if whole_factor(full, size) else None
+
+
+def true_size(image: Any, base: Any) -> dict[str, int]:
+    width, height = _size_if_known(image, base) or _size(image)
+    return {"width": width, "height": height}
+
+
+def leica_pixel_sizes(file: tifffile.TiffFile) -> dict[int, tuple[float, float]]:
+    """The (x, y) µm/px of each image of an SCN file, by the pages that hold it."""
+    sizes: dict[int, tuple[float, float]] = {}
+    for image in ElementTree.fromstring(file.pages.first.description).iterfind(".//{*}image"):
+        view, pages = next(image.iterfind("{*}view")), image.findall(".//{*}dimension")
+        x, y = (
+            float(view.attrib[side]) / max(int(page.attrib[side]) for page in pages) / 1000
+            for side in ("sizeX", "sizeY")
+        )
+        sizes |= {int(page.attrib["ifd"]): (x, y) for page in pages}
+    return sizes
 
 
 def _storage(image: Any) -> tuple[object, ...]:
@@ -95,4 +144,9 @@ def _is_scan(image: Any, base: Any, declared: bool) -> bool:
     if page.is_reduced or page.is_mask or page.is_tiled != base.keyframe.is_tiled:
         return False
     is_large = max(page.imagewidth, page.imagelength) > LARGEST_PHOTO_PX
-    return is_large or 2 * _area(image) >= _area(base) or (declared and len(image.levels) > 1)
+    return (
+        image.kind == "scn"
+        or is_large
+        or 2 * _area(image) >= _area(base)
+        or (declared and len(image.levels) > 1)
+    )

@@ -1,4 +1,4 @@
-"""The scanners' own formats, through OpenSlide: NDPI, MRXS, SCN, BIF, Philips, DICOM and more."""
+"""The scanners' own formats, through OpenSlide: NDPI, MRXS, SCN, BIF, Philips and more."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import openslide
 
 from wsiseg.errors import SlideError, one_line
 from wsiseg.geometry import Array, Region
-from wsiseg.slides.companions import claimed_sizes, files_of, is_dicom
+from wsiseg.slides.companions import claimed_sizes, files_of
 from wsiseg.slides.samples import to_rgb
 from wsiseg.slides.source import Header, Imaging, Level, check_sides
 
@@ -26,8 +26,7 @@ class VendorSource:
     def __init__(self, path: Path, imaging: Imaging = "colour") -> None:
         self._path = path
         # OpenSlide allocates by what a header claims, and aborts the process if it cannot.
-        claimed = claimed_sizes(path)
-        for size in claimed:
+        for size in claimed_sizes(path):
             check_sides(*size)
         try:
             slide = openslide.OpenSlide(path)
@@ -35,10 +34,6 @@ class VendorSource:
             reason = "it is truncated, damaged, or a variant of its format that cannot be read"
             raise SlideError(f"{reason} ({one_line(error)})") from error
         self.header = _describe(path, slide, imaging)
-        # OpenSlide passes over a DICOM file that it cannot parse, even the finest level's.
-        if is_dicom(path) and slide.dimensions < max(claimed, default=(0, 0)):
-            slide.close()
-            raise SlideError("the file of its finest level is truncated or damaged")
         self._downsamples = slide.level_downsamples
         # One error leaves a handle failing for good, so no two threads ever share one.
         self._idle = [slide]
@@ -74,8 +69,6 @@ def _describe(path: Path, slide: openslide.OpenSlide, imaging: Imaging) -> Heade
         mpp = float(fields["mpp-x"]), float(fields["mpp-y"])
     if "bounds-x" in fields:
         bounds = Region(*(int(fields[f"bounds-{key}"]) for key in ("x", "y", "width", "height")))
-    # A DICOM file may be one coarse level of a scan, and still name the objective.
-    power = 0 if fields["vendor"] == "dicom" else float(fields.get("objective-power", 0))
     if "FLUORESCEN" in fields.get("mirax.GENERAL.SLIDE_TYPE", ""):
         imaging = "fluorescence"
     profile = slide.color_profile
@@ -88,7 +81,7 @@ def _describe(path: Path, slide: openslide.OpenSlide, imaging: Imaging) -> Heade
         files=files_of(path),
         mpp=mpp,
         mpp_source=f"{fields['vendor']} metadata",
-        magnification=power or None,
+        magnification=float(fields.get("objective-power", 0)) or None,
         imaging=imaging,
         icc_profile=profile.tobytes() if profile else None,
         bounds=bounds,
