@@ -352,3 +352,14 @@ def test_a_specimen_is_not_taken_for_a_total(lab):
     rows = "Biopsy,a\nTotal colectomy,b\nTotal (2 slides):,2\n"
     lab.segment(lab.list("specimen,slide_id\n" + rows))
     assert lab.column("status") == {"a.svs": "done", "b": "failed"}
+
+
+def test_regions_that_were_given_hold_for_the_folder_while_their_file_is_there(lab):
+    inbox = lab.scan("inbox/a.svs").parent
+    regions = lab.areas("drawn/a.geojson", ("Tissue", BED))
+    lab.segment(inbox, regions=regions.parent)
+    assert lab.segment(inbox).ok
+    regions.unlink()
+    lab.scan("inbox/b.svs", 1)
+    assert [row["status"] for row in lab.segment(inbox).rows] == ["failed", "done"]
+    assert lab.figure("a.svs", "tissue_mm2") == pytest.approx(0.18, rel=0.02)

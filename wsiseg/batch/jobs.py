@@ -113,6 +113,9 @@ def _given(
         given = Given(measuring=given.measuring)
         given.measuring.pop("trust_model", None)
     given.measuring |= settings.measuring
+    if given.regions and not Path(given.regions).is_file():
+        log.warning("%s is gone, so %s no longer has those regions", given.regions, slide.path)
+        given.regions = None
     stated = {"mpp": settings.mpp if call.is_one_slide else None, "regions": _whole(matched)}
     listed = {"mpp": slide.mpp, "regions": _whole(slide.regions)}
     for key in stated:
