@@ -98,7 +98,8 @@ def read_slide_list(path: Path, labelled: bool = False) -> list[SlideInput]:
                 path=file,
                 name=row.get("name") or None,
                 mpp=_pixel_size(row["mpp"], used["mpp"], place) if row.get("mpp") else None,
-                case=row.get("case") or None,
+                # A no-break space would make a second case that looks like the first.
+                case=" ".join(row.get("case", "").split()) or None,
                 regions=_beside(path, row["regions"]) if row.get("regions") else None,
                 label=row.get("label") or None,
                 bed=_beside(path, row["bed"]) if row.get("bed") else None,
