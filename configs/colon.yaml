@@ -267,11 +267,12 @@ mpp: 1.65
 # The first `colon`, which learned from GlaS alone: two ResNet-18 members, with SKM and with scSE.
 start_from: ../runs/first-colon
 patch_px: 192
+early_patch_px: 128
 batch_size: 10
-steps: 3750
-checker_steps: 6000
-scout_steps: 2250
-checkpoint_every: 750
+steps: 4000
+checker_steps: 4000
+scout_steps: 2000
+checkpoint_every: 800
 learning_rate: 0.001
 valid_for: >-
   H&E sections of human colon and appendix, scanned at 20x or finer: biopsies, polyps and the

@@ -42,7 +42,7 @@ def fit_checker(
         PatchSampler(it, PATCH_PX, data.meanings, palette) for it in (data.own, data.foreign)
     ]
 
-    def draw(rng: np.random.Generator, hard: Sequence[Place]) -> Sequence[Tensor]:
+    def draw(rng: np.random.Generator, step: int, hard: Sequence[Place]) -> Sequence[Tensor]:
         patches, truths = [], []
         for number in range(config.batch_size * BATCH_FACTOR):
             sampler, is_spoilt = samplers[number % 2], rng.random() < SPOILT_SHARE

@@ -68,6 +68,8 @@ class TrainingConfig(Strict):
     window_px: int = Field(512, gt=0, multiple_of=FEATURE_CELL_PX)
     stride_px: int = Field(448, gt=0, multiple_of=FEATURE_CELL_PX)
     patch_px: int = Field(256, gt=0, multiple_of=FEATURE_CELL_PX)
+    # Smaller patches for the early steps, which learn as much from them for less.
+    early_patch_px: int | None = Field(None, gt=0, multiple_of=FEATURE_CELL_PX)
     batch_size: int = Field(8, ge=2)
     steps: int = Field(1000, gt=0)
     checkpoint_every: int = Field(100, gt=0)

@@ -38,8 +38,8 @@ class Course:
     steps: int
     checkpoint_every: int
     learning_rate: float
-    # Is given the hard places of the stretch before the last checkpoint.
-    draw: Callable[[np.random.Generator, Sequence[Place]], Sequence[Tensor]]
+    # Is given the step, and the hard places of the stretch before the last checkpoint.
+    draw: Callable[[np.random.Generator, int, Sequence[Place]], Sequence[Tensor]]
     # Also gives a row for each place that may be hard: the place, and the share that was wrong.
     loss: Callable[[Sequence[Tensor]], tuple[Tensor, Tensor]]
     # Higher is better.
@@ -54,7 +54,8 @@ class _Batches(Dataset[Sequence[Tensor]]):
     hard: Sequence[Place]
 
     def __getitem__(self, step: int) -> Sequence[Tensor]:
-        return tuple(self.course.draw(np.random.default_rng([*self.course.seed, step]), self.hard))
+        rng = np.random.default_rng([*self.course.seed, step])
+        return tuple(self.course.draw(rng, step, self.hard))
 
 
 def training_device() -> str:

@@ -21,6 +21,8 @@ from wsiseg.training.patches import PatchSampler
 from wsiseg.training.pool import Place
 from wsiseg.training.scores import ensemble_scores
 
+EARLY_SHARE = 0.6
+
 
 @contextmanager
 def fetching(encoder: str) -> Iterator[None]:
@@ -63,11 +65,15 @@ def fit_member(
     on_checkpoint: Callable[[History], None] = lambda history: None,
     teacher: HybridNetwork | None = None,
 ) -> History:
-    sampler = PatchSampler(data.pool, config.patch_px, data.meanings)
+    early, late = (
+        PatchSampler(data.pool, side or config.patch_px, data.meanings)
+        for side in (config.early_patch_px, config.patch_px)
+    )
     judge = HybridLoss(data.meanings, config.loss_weights, teacher, data.shrink)
     judge.to(training_device())
 
-    def draw(rng: np.random.Generator, hard: Sequence[Place]) -> Batch:
+    def draw(rng: np.random.Generator, step: int, hard: Sequence[Place]) -> Batch:
+        sampler = early if step <= EARLY_SHARE * config.steps else late
         # A handful of places would be learned by heart.
         share = min(config.hard_negative_share, len(hard) / config.checkpoint_every)
         are_hard = rng.random(config.batch_size) < share
