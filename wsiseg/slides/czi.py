@@ -12,12 +12,12 @@ from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
 from wsiseg.slides.mosaic import Mosaic, shrunk_boxes
 from wsiseg.slides.samples import to_rgb, used_bits
-from wsiseg.slides.source import Header, Imaging, Level, check_size
+from wsiseg.slides.source import Header, Imaging, Level, Source, check_size
 
 TILE_PX = 1024
 
 
-class CziSource:
+class CziSource(Source):
     def __init__(self, path: Path) -> None:
         self._file, self._lock = czifile.CziFile(path), threading.Lock()
         self._mosaic = cache(self._laid_out)
@@ -94,9 +94,6 @@ class CziSource:
             inside = Region.between(*edges, box.right // factor, box.bottom // factor).grown(1)
             is_scanned[(inside & tile).within(tile)] = True
         return np.where(is_scanned & rgb.any(axis=2, keepdims=True), rgb, np.uint8(255))
-
-    def grey_tile(self, level: int, tile: Region) -> Array | None:
-        return None if (rgb := self.tile(level, tile)) is None else rgb[..., 0]
 
     def is_scanned(self, region: Region) -> bool:
         return bool(self._mosaic(0).touching(region))

@@ -14,7 +14,7 @@ from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
 from wsiseg.slides.deepzoom_folder import level_folders, tile_folder, tile_names
 from wsiseg.slides.samples import to_rgb
-from wsiseg.slides.source import Header, Level, check_size
+from wsiseg.slides.source import Header, Level, Source, check_size
 from wsiseg.slides.vips_properties import with_properties
 
 CODECS = {"jpeg": "jpeg", "jpg": "jpeg", "png": "png", "webp": "webp"}
@@ -25,7 +25,7 @@ GLASS_SPREAD = 16
 SMOOTHING_PX = 3
 
 
-class DeepZoomSource:
+class DeepZoomSource(Source):
     def __init__(self, path: Path) -> None:
         full, self._overlap, self._codec = _described(path)
         folder = tile_folder(path)
@@ -63,9 +63,6 @@ class DeepZoomSource:
                     f"{name} is missing, and no coarser level shows bare glass there"
                 ) from error
             return glass
-
-    def grey_tile(self, level: int, tile: Region) -> Array | None:
-        return None if (rgb := self.tile(level, tile)) is None else rgb[..., 0]
 
     def close(self) -> None:
         """No file stays open."""

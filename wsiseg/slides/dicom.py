@@ -13,13 +13,13 @@ from wsiseg.geometry import Array, Region
 from wsiseg.slides.companions import dicom_levels, files_of
 from wsiseg.slides.dicom_frames import Frames
 from wsiseg.slides.mosaic import Mosaic
-from wsiseg.slides.source import Header, Imaging, Level
+from wsiseg.slides.source import Header, Imaging, Level, Source
 
 # An origin that differs by less is another idea of where a pixel's centre lies.
 LEAST_SHIFT_PX = 1.5
 
 
-class DicomSource:
+class DicomSource(Source):
     def __init__(self, path: Path) -> None:
         files = files_of(path)
         self._levels = _levels([Frames(file) for file in dicom_levels(files)])
@@ -47,9 +47,6 @@ class DicomSource:
 
     def tile(self, level: int, tile: Region) -> Array | None:
         return self._mosaic(level).tile(tile)
-
-    def grey_tile(self, level: int, tile: Region) -> Array | None:
-        return None if (rgb := self.tile(level, tile)) is None else rgb[..., 0]
 
     def is_scanned(self, region: Region) -> bool:
         return bool(self._mosaic(0).touching(region))

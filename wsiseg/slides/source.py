@@ -67,6 +67,7 @@ class Source(Protocol):
 
     def grey_tile(self, level: int, tile: Region) -> Array | None:
         """The same tile's first channel, (y, x), with all the depth that the file has."""
+        return None if (rgb := self.tile(level, tile)) is None else rgb[..., 0]
 
     def close(self) -> None: ...
 

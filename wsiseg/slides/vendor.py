@@ -9,14 +9,14 @@ from wsiseg.errors import SlideError, one_line
 from wsiseg.geometry import Array, Region
 from wsiseg.slides.companions import claimed_sizes, files_of
 from wsiseg.slides.samples import to_rgb
-from wsiseg.slides.source import Header, Imaging, Level, check_sides
+from wsiseg.slides.source import Header, Imaging, Level, Source, check_sides
 
 TILE_PX = 512
 # The file's own tiles are read where they are of a handy size, so that damage costs only one.
 HANDY_TILE_PX = range(128, 1025)
 
 
-class VendorSource:
+class VendorSource(Source):
     """Reads on a fixed grid of tiles.
 
     OpenSlide interpolates at fractional positions, so a level read in two halves differs from the
@@ -53,9 +53,6 @@ class VendorSource:
             raise
         self._idle.append(slide)
         return to_rgb(rgba) if rgba[..., 3].any() else None
-
-    def grey_tile(self, level: int, tile: Region) -> Array | None:
-        return None if (rgb := self.tile(level, tile)) is None else rgb[..., 0]
 
     def close(self) -> None:
         while self._idle:

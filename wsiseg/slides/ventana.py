@@ -17,7 +17,7 @@ import tifffile
 
 from wsiseg.geometry import Array, Region, paste
 from wsiseg.slides.mosaic import Mosaic, shrunk_boxes
-from wsiseg.slides.source import Level
+from wsiseg.slides.source import Level, Source
 from wsiseg.slides.tiff import TiffSource
 
 XMP_TAG = 700
@@ -34,7 +34,7 @@ def _xmp(page: Any) -> bytes:
     return (xmp.encode() if isinstance(xmp, str) else bytes(xmp)).rstrip(b"\0")
 
 
-class VentanaSource:
+class VentanaSource(Source):
     def __init__(self, path: Path) -> None:
         with tifffile.TiffFile(path) as file:
             scan = next(ElementTree.fromstring(_xmp(file.pages[0])).iter("iScan")).attrib
@@ -91,9 +91,6 @@ class VentanaSource:
 
     def tile(self, level: int, tile: Region) -> Array | None:
         return self._mosaic(level).tile(tile)
-
-    def grey_tile(self, level: int, tile: Region) -> Array | None:
-        return None if (rgb := self.tile(level, tile)) is None else rgb[..., 0]
 
     def close(self) -> None:
         self._stored.close()
