@@ -25,6 +25,8 @@ from wsiseg.training.pool import BRIGHTEST_TISSUE
 # Each image is also judged as other laboratories might have stained it.
 RESTAINED_COPIES = 2
 FEWEST_LESIONS = 5
+# A good model finds too few false lesions of full size to fit a curve to, so smaller ones count.
+LEAST_SHARE_OF_A_LESION = 0.1
 # The cut for slides lies midway between these percentiles of the own and the foreign patients.
 OWN_PATIENTS_PERCENT, FOREIGN_PATIENTS_PERCENT = 95, 25
 # The cut for areas passes so much of the own tissue, and always what is less foreign than this.
@@ -75,9 +77,10 @@ def _lesions(
     near = distance <= usual.merge_distance_um / 2 / image.mpp
     count, ids = cv2.connectedComponents(near.view(np.uint8))
     levels = cv2.convertScaleAbs(probabilities[labels].sum(axis=0), alpha=LEVELS - 1)
+    least_um2 = LEAST_SHARE_OF_A_LESION * usual.min_lesion_area_um2
     for number in range(1, count):
         own = tumour & (ids == number)
-        if np.count_nonzero(own) * image.mpp**2 >= usual.min_lesion_area_um2:
+        if np.count_nonzero(own) * image.mpp**2 >= least_um2:
             is_true = bool(meanings.is_tumour[image.labels[own]].any())
             if is_true or meanings.is_no_tumour[image.labels[own]].all():
                 yield certainty(np.bincount(levels[own], minlength=LEVELS), image.mpp), is_true
