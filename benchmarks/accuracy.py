@@ -12,6 +12,8 @@ import numpy as np
 import wsiseg
 from benchmarks import mosaics
 from wsiseg.evaluation.metrics import dice
+from wsiseg.reports.assessed import envelope_of
+from wsiseg.slides.outlines import rasterise
 
 SHIFTS = {
     "paler": (0.75, 0.75, 0.75),
@@ -37,8 +39,11 @@ def scores(result, mosaic):
 
 
 def skin_counted_mm2(result, skin):
-    """Tumour on the skin that is not set aside as unfamiliar."""
-    counted = (at_full_size(result, "colon") == 2) & (at_full_size(result, "colon.unfamiliar") == 0)
+    """Tumour labels on the skin that lie in a lesion or a possible one."""
+    grid, lesions = result.frame.grid(), [*result.summary.lesions, *result.summary.possible_lesions]
+    counted = (at_full_size(result, "colon") == 2) & rasterise(
+        envelope_of(lesions), grid, grid.region
+    )
     return np.count_nonzero(counted[skin.slices]) * (result.frame.mpp / 1000) ** 2
 
 

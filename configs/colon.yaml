@@ -11,6 +11,8 @@ compartments:
   mucin, debris or necrosis: background
 adjoining_compartments: [&mucin "mucin, debris or necrosis"]
 organ: colon in H&E
+# A few crypts. The checker alone passes tissue that is unlike all that it has seen.
+least_sure_um2: 30000
 data:
   - kind: glas
     folder: $WSISEG_DATA/glas

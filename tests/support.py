@@ -134,9 +134,9 @@ def fail_tile(patch, x_px, y_px):
     """A tile that cannot be read for now, as on a flaky network drive."""
     decode = Pieces.decode
 
-    def failing(self, plane, tile, halved):
+    def failing(self, plane, tile, *how, **named):
         is_hit = (self.page.index, tile.x, tile.y) == (0, x_px, y_px)
-        return 1 / 0 if is_hit else decode(self, plane, tile, halved)
+        return 1 / 0 if is_hit else decode(self, plane, tile, *how, **named)
 
     patch.setattr(Pieces, "decode", failing)
 

@@ -12,7 +12,7 @@ from wsiseg.geometry import Array, Colour
 USUAL_GLASS: Colour = (242, 242, 242)
 # Perpendicular to haematoxylin and DAB (Ruifrok and Johnston 2001), so only eosin points along it.
 AWAY_FROM_IMMUNOSTAIN = np.array([-0.636, 0.710, -0.302], np.float32)
-# Immunostains lie below -0.05, and H&E that is pale or very blue only just above 0.
+# For the median pixel. Immunostains lie below it, and H&E that is pale or very blue just above.
 LEAST_EOSIN = 0.0
 SAMPLE_PX = 200_000
 
@@ -193,7 +193,7 @@ def has_eosin(rgb: Array, glass: Colour, tissue: Array) -> bool:
     if not stained.any():
         return True
     eosin = density[stained] @ AWAY_FROM_IMMUNOSTAIN / strength[stained]
-    return bool(np.percentile(eosin, 75) >= LEAST_EOSIN)
+    return bool(np.median(eosin) >= LEAST_EOSIN)
 
 
 def _sampling_step(image: Array) -> int:

@@ -19,7 +19,7 @@ from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.nuclei.refiner import load_refiner
 from wsiseg.methods.nuclei.segmentation import find_nuclei
 from wsiseg.reports.viewer.scene import Scene
-from wsiseg.slides.tiff_pages import Pieces
+from wsiseg.slides.slide import Slide
 
 GLASS, STROMA, NUCLEUS = (243, 243, 243), (228, 150, 190), (85, 55, 135)
 SIDE_UM, SPACING_UM = 320, 20
@@ -114,10 +114,8 @@ def test_a_coarse_slide_and_a_wrong_array_are_refused(tmp_path):
 
 def test_a_model_in_the_same_run_sorts_the_nuclei_and_shares_their_tiles(tmp_path, monkeypatch):
     rgb, _ = drawn(0.5)
-    decoded, decode = [], Pieces.decode
-    monkeypatch.setattr(
-        Pieces, "decode", lambda *tile, **how: decoded.append(tile) or decode(*tile, **how)
-    )
+    decoded, decode = [], Slide._tile
+    monkeypatch.setattr(Slide, "_tile", lambda *tile: decoded.append(tile) or decode(*tile))
     alone = nuclei_on(tmp_path, rgb, 0.5, name="alone").summary.nuclei_count
     decoded_alone = len(decoded)
     # The model calls dark pixels tumour, so that is where all the nuclei lie.

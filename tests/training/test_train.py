@@ -37,7 +37,7 @@ def from_shipped(name, folder, **data):
 def test_paip_from_train_to_evaluate(tmp_path):
     layouts.write_paip(tmp_path / "data")
     model = wsiseg.train(from_shipped("paip", tmp_path), tmp_path / "liver")
-    assert (len(model.card.trained_on), len(model.card.held_out)) == (3, 1)
+    assert (len(model.card.trained_on), len(model.card.held_out)) == (2, 2)
     assert str(Path(wsiseg.__file__).parent).encode() not in model.graph("fp32").read_bytes()
     assert "<polyline" in (model.folder / "training.html").read_text()
     scores = wsiseg.evaluate(

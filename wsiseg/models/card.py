@@ -69,6 +69,8 @@ class DomainCheck(Strict):
     slide_cut: float = Field(gt=0, lt=1)
     area_cut: float = Field(gt=0, lt=1)
     foreign_cases: int
+    # A slide of the organ holds so much that the model is sure is no background.
+    least_sure_um2: float = Field(0, ge=0)
 
 
 class Card(Strict):

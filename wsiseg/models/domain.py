@@ -6,6 +6,8 @@ from wsiseg.geometry import Array
 
 # Muscle, fat and inflammation are alike in every organ, so they count for little.
 BACKGROUND_WEIGHT = 0.03
+# For `least_sure_um2`: the probability that is sure, and the share that a small picture needs.
+SURE, SURE_SHARE = 0.9, 0.03
 
 
 def evidence[T: float | Array](found: T, tissue: T) -> T:

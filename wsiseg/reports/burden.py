@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import shapely
 
-from wsiseg.geometry import Region
+from wsiseg.geometry import UM2_PER_MM2, Region
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
+from wsiseg.models.domain import SURE_SHARE
 from wsiseg.reports.assessed import envelope_of, tissue_on, tissue_tiles
 from wsiseg.reports.foci import FocusFinder
 from wsiseg.reports.lesions import Judge, Verdicts
@@ -71,6 +72,9 @@ class Burden:
     def _why_out_of_domain(self) -> str:
         if check := self._card.domain_check:
             is_foreign = (self._tally.foreignness or 0) > check.slide_cut
+            tissue_um2 = self._tally.mm2["judged"] * UM2_PER_MM2
+            needed_um2 = min(check.least_sure_um2, SURE_SHARE * tissue_um2)
+            is_foreign = is_foreign or not self._tally.is_sure_of(needed_um2)
             return f"this does not look like {check.domain}" * is_foreign
         mm2 = self._tally.mm2
         share = (mm2["judged"] - mm2["familiar"]) / (mm2["judged"] or 1)

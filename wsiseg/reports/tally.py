@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region, cell_sums
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Card
-from wsiseg.models.domain import evidence
+from wsiseg.models.domain import SURE, evidence
 from wsiseg.reports.assessed import has_label, tissue_on, tissue_tiles
 from wsiseg.reports.doubts import doubts_in, worst_doubts
 from wsiseg.reports.foci import FocusFinder, FoundFoci
@@ -20,6 +21,7 @@ from wsiseg.slides.outlines import Outlines, rasterise
 from wsiseg.threads import in_threads
 
 OTHER_ORGAN = 1
+SURE_LEVEL = 2
 
 
 @dataclass
@@ -68,6 +70,17 @@ class Tally:
     @property
     def foreignness(self) -> float | None:
         return self._foreign_sum / self._evidence if self._evidence else None
+
+    def is_sure_of(self, least_um2: float) -> bool:
+        """Whether so large an area surely has a label. It reads no further than it must."""
+        layer = self._result.pyramid(f"{self._model}.probability")
+        level = min(SURE_LEVEL, len(layer.grids) - 1)
+        grid = layer.grids[level]
+        counts = (
+            np.count_nonzero(layer.read(tile, level)[1:].max(axis=0) >= SURE * 255)
+            for tile in grid.region.split(CHUNK_PX)
+        )
+        return any(count * grid.mpp**2 >= least_um2 for count in accumulate(counts, initial=0))
 
     def _layer(self, kind: str) -> Pyramid | None:
         name = f"{self._model}.{kind}"

@@ -80,6 +80,7 @@ class TrainingConfig(Strict):
     seed: int = Field(0, ge=0)
     # With sources of other organs: what the model's own is called, and steps to tell them apart.
     organ: str = "the tissue that the model was trained on"
+    least_sure_um2: float = Field(0, ge=0)
     checker_steps: int = Field(1000, gt=0)
     # Without: windows that familiar tissue's statistics are fitted on, and a factor on their cuts.
     guard_windows: int = Field(200, ge=4)

@@ -22,7 +22,7 @@ MOST_HELD_OUT_PX = 24_000_000
 # Keys that only describe the model or its use, and so may change between resumptions.
 NOT_TRAINING = {
     *("valid_for", "terms", "notes", "window_px", "stride_px", "guard_windows", "guard_margin"),
-    *("scout_steps", "organ", "adjoining_compartments"),
+    *("scout_steps", "organ", "least_sure_um2", "adjoining_compartments"),
 }
 
 

@@ -82,5 +82,6 @@ def _domain_check(settings: TrainingConfig, sources: Sequence[Source]) -> Domain
         mpp=settings.mpp * SHRINK,
         slide_cut=0.5,
         area_cut=0.5,
+        least_sure_um2=settings.least_sure_um2,
         foreign_cases=len({each.patient for source in foreign for each in source.split.training}),
     )

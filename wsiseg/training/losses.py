@@ -148,7 +148,7 @@ def _table(values: np.ndarray) -> Tensor:
 
 
 def _mean(values: Tensor, counts: Tensor) -> Tensor:
-    return (values * counts).sum() / (counts.sum() + 1)
+    return (values * counts).sum() / counts.sum().clamp(min=1)
 
 
 def _soft_dice_loss(found: Tensor, truth: Tensor, counts: Tensor) -> Tensor:
