@@ -77,7 +77,7 @@ class Tally:
         level = min(SURE_LEVEL, len(layer.grids) - 1)
         grid = layer.grids[level]
         counts = (
-            np.count_nonzero(layer.read(tile, level)[1:].max(axis=0) >= SURE * 255)
+            int(np.count_nonzero(layer.read(tile, level)[1:].max(axis=0) >= SURE * 255))
             for tile in grid.region.split(CHUNK_PX)
         )
         return any(count * grid.mpp**2 >= least_um2 for count in accumulate(counts, initial=0))
