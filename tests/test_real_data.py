@@ -100,3 +100,9 @@ def test_marked_artefacts_are_not_tissue(tmp_path, data, name, least, most):
     assert least <= tissue.mean() <= most
     # Further down, the coverslip's edge crosses the tissue, and what lies under it is kept.
     assert tissue[:280][artefact[:280]].mean() < 0.01
+
+
+def test_a_mucinous_carcinoma_never_reads_as_a_negative(tmp_path, data):
+    slide = data / "real-slides" / "mucinous-carcinoma.tif"
+    summary = segment_here(slide, tmp_path, network("colon")).summary
+    assert summary.lesion_count or summary.status == "partial"

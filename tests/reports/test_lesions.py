@@ -155,7 +155,8 @@ def test_compartments_share_out_the_assessed_tissue_and_mucin_is_no_lesion(tmp_p
     mucin, glands = ellipse(4000, 4000, 900), shapely.box(128, 128, 2048, 1152)
     left_out = shapely.box(128, 128, 1152, 1152)
     summary = measured(tmp_path / "a", wide_slide, mucin=mucin, glands=glands, unfamiliar=left_out)
-    assert (summary.status, summary.lesion_count, summary.possible_lesion_count) == ("done", 0, 0)
+    assert (summary.lesion_count, summary.possible_lesion_count) == (0, 0)
+    assert (summary.status, summary.reason) == ("partial", "2.54 mm² of <b>mucin needs review")
     areas = {"gland": glands - left_out, "<b>mucin": mucin, "stroma": TISSUE - mucin - glands}
     assert summary.compartment_mm2 == pytest.approx(
         {"glass": 0, "tumour": 0} | {name: it.area / 1e6 for name, it in areas.items()}, rel=0.002

@@ -63,6 +63,7 @@ class Burden:
                 name: area * assessed_mm2 / total
                 for name, area in self._tally.compartment_mm2.items()
             }
+            figures.pool_compartments = self._card.adjoining_compartments
         return (
             figures.model_copy(update=self._tumour_figures())
             if self._card.tumour_classes

@@ -3,6 +3,8 @@
 from wsiseg.results.summary import Figures
 
 MOST_UNASSESSED_SHARE = 0.1
+# A mucinous carcinoma may show little else. Held-out benign slides have under 2%.
+LEAST_POOLS_SHARE, LEAST_POOLS_MM2 = 0.05, 0.5
 
 
 def why_partial(figures: Figures) -> list[str]:
@@ -25,6 +27,11 @@ def why_partial(figures: Figures) -> list[str]:
             if count == 1
             else f"{count} possible lesions need review"
         )
+    pools_mm2 = sum(figures.compartment_mm2[name] for name in figures.pool_compartments)
+    least_mm2 = max(LEAST_POOLS_MM2, LEAST_POOLS_SHARE * (figures.tissue_mm2 or 0))
+    if pools_mm2 >= least_mm2 and figures.lesion_count == 0:
+        names = " or ".join(figures.pool_compartments)
+        reasons.append(f"{pools_mm2:.3g} mm² of {names} needs review")
     return reasons
 
 

@@ -106,6 +106,8 @@ class Row(BaseModel):
 class Figures(Row):
     class_mm2: dict[str, float] = {}
     compartment_mm2: dict[str, float] = {}
+    # Those of the compartments that belong to a lesion where they touch one.
+    pool_compartments: tuple[str, ...] = ()
     ranges: dict[str, tuple[float, float]] = {}
     lesions: list[Lesion] = []
     possible_lesions: list[Lesion] = []
