@@ -15,20 +15,26 @@ import yaml
 import wsiseg
 from benchmarks.public_data import CONFIG
 from wsiseg.records import read_yaml
+from wsiseg.training.config import TrainingConfig
 
 SHORT_RUN = {
     "architecture": {"decoder_channels": [96, 48, 32], "members": ["scse"]},
     "loss_weights": {"tumour_branch": 0},
     "start_from": None,
     "teacher": None,
-    **{"patch_px": 128, "batch_size": 12, "steps": 2000, "checkpoint_every": 1000},
+    **{"patch_px": 128, "batch_size": 12, "steps": 1500, "checkpoint_every": 750},
     **{"scout_steps": 0, "guard_windows": 8},
 }
 
 
 def config_without(kind, work):
     settings = read_yaml(CONFIG)
-    sources = [it for it in settings["data"] if it["kind"] != kind and it.get("organ") != "other"]
+    configs = TrainingConfig.checked(settings, CONFIG).sources
+    sources = [
+        source
+        for source, config in zip(settings["data"], configs, strict=True)
+        if config.kind != kind and config.teaches_members
+    ]
     for source in sources:
         if "outlines" in source:
             source["outlines"] = str(CONFIG.parent / source["outlines"])

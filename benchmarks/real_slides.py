@@ -14,6 +14,7 @@ import wsiseg
 from benchmarks.public_data import atlas_sources, large_data
 
 CARCINOMA = "mucinous-adenocarcinoma-colon"
+OTHER_CARCINOMAS = {"extramural-venous-invasion", "extramuralvenousinvasion"}
 
 
 def slides(split):
@@ -28,14 +29,17 @@ def slides(split):
                 if split == "test":
                     yield *row, "tumour"
             elif side == split and source.organ != "unknown":
-                yield *row, "no tumour" if source.organ == "own" else "other organ"
+                label = "tumour" if case in OTHER_CARCINOMAS else "no tumour"
+                yield *row, label if source.organ == "own" else "other organ"
 
 
 def main(work, split="test"):
     Path(work).mkdir(parents=True, exist_ok=True)
     listed, out = Path(work, f"{split}.csv"), Path(work, split)
     with listed.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("name", "path", "mpp", "label"), *slides(split)])
+        csv.writer(file).writerows(
+            [("name", "path", "mpp", "label"), *dict.fromkeys(slides(split))]
+        )
     scores = wsiseg.evaluate("slides", listed, out, model="colon", include_trained=True)
     print((out / "images.csv").read_text(encoding="utf-8"))
     for name, value in scores.items():

@@ -138,6 +138,28 @@ data:
       BS5/HE.dzi:
       celiac-disease/HE.dzi: 0.25
 
+  # Without labels, and so for the checker alone. It must meet colon on the other organs' scanner.
+  - name: the atlas's colon, for the checker
+    kind: slides
+    folder: *atlas
+    patient_pattern: *case
+    weight: 11
+    held_out_patients: [acute-perforated-appendicitis]
+    test_patients: [extramuralvenousinvasion]
+    files:
+      BS15/HE.dzi:
+      BS29/HE.dzi:
+      acute-appendicitis/HE.dzi: 0.5
+      colon-submucosal-lipoma/HE.dzi: 0.25
+      crohn-colonoscopic-biopsy/HE1.dzi:
+      crohn-colonoscopic-biopsy/HE2.dzi:
+      crohn-colonoscopic-biopsy/HE3.dzi:
+      crohn-colonoscopic-biopsy/HE4.dzi:
+      extramural-venous-invasion/HE.dzi:
+      acute-perforated-appendicitis/HE.dzi:
+      extramuralvenousinvasion/HE.dzi: 0.5
+      extramuralvenousinvasion/HE2.dzi: 0.5
+
   - name: the atlas's other organs
     kind: slides
     folder: *atlas
@@ -156,6 +178,7 @@ data:
       BS20/HE.dzi:
       BS22/HE.dzi:
       BS24/HE.dzi:
+      BS30/HE.dzi:
       EAS1/HE2.dzi:
       EAS1/HE3.dzi:
       PDAC-benign-vs-malignant/HE.dzi:
@@ -177,6 +200,7 @@ data:
       myxoidliposarcoma/HE.dzi: 0.5
       necrotisinggranuloma/HE.dzi: 0.5
       pancreas-undifferentiated-osteoclast/HE.dzi: 0.25
+      parasite/HE.dzi: 0.5
       pilocytic-astrocytoma/HE.dzi:
       pleomorphism/HE.dzi: 0.25
       signet-ring-cell-carcinoma/HE.dzi:

@@ -71,7 +71,7 @@ def test_a_paip_submission_takes_a_slide_that_awaits_review(tmp_path, wide_slide
 def test_foreignness_is_decided_by_the_labelled_tissue(tmp_path, wide_slide):
     fifth = columns(10)
     refused = measured(tmp_path / "a", wide_slide, glands=fifth, foreign=fifth, unfamiliar=fifth)
-    assert refused.foreignness == pytest.approx(0.2 * 1.03 / (0.2 + 0.03))
+    assert refused.foreignness == pytest.approx(0.2 * 1.003 / (0.2 + 0.003))
     assert (refused.status, refused.reason) == ("out_of_domain", "this does not look like colon")
     assert (refused.unassessed_mm2, refused.tumour_mm2) == (refused.tissue_mm2, None)
     assert refused.compartment_mm2 == {}
@@ -81,7 +81,15 @@ def test_foreignness_is_decided_by_the_labelled_tissue(tmp_path, wide_slide):
     assert (row["status"], row["domain_check"], row["lesion_count"]) == ("done", "overridden", 0)
 
     passed = measured(tmp_path / "b", wide_slide, glands=fifth, foreign=TISSUE - fifth)
-    assert (passed.status, passed.foreignness) == ("done", pytest.approx(0.8 * 0.03 / 0.23))
+    assert (passed.status, passed.foreignness) == ("done", 0)
+
+
+def test_ample_mucosa_vouches_for_a_tumour_that_looks_foreign(tmp_path, wide_slide):
+    for bottom_um, status in [(5248, "done"), (2688, "out_of_domain")]:
+        mucosa = shapely.box(128, 128, 256, bottom_um)
+        rest = TISSUE - mucosa
+        layers = {"glands": mucosa, "foreign": rest}
+        assert measured(tmp_path / status, wide_slide, [(rest, 1)], **layers).status == status
 
 
 def test_excluded_tissue_has_no_say_in_the_organ(tmp_path, wide_slide):

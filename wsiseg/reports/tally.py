@@ -7,9 +7,9 @@ from itertools import accumulate
 import cv2
 import numpy as np
 
-from wsiseg.geometry import Array, Grid, Region, cell_sums
+from wsiseg.geometry import Array, Grid, Region
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, Card
-from wsiseg.models.domain import SURE, evidence
+from wsiseg.models.domain import SURE, evidence, foreignness
 from wsiseg.reports.assessed import has_label, tissue_on, tissue_tiles
 from wsiseg.reports.doubts import doubts_in, worst_doubts
 from wsiseg.reports.foci import FocusFinder, FoundFoci
@@ -20,7 +20,6 @@ from wsiseg.results.summary import Doubt
 from wsiseg.slides.outlines import Outlines, rasterise
 from wsiseg.threads import in_threads
 
-OTHER_ORGAN = 1
 SURE_LEVEL = 2
 
 
@@ -29,8 +28,7 @@ class _TileTally:
     # By name, or by the label of a class.
     mm2: dict[str | int, float]
     compartment_mm2: dict[str, float] = field(default_factory=dict)
-    foreign: float = 0
-    evidence: float = 0
+    evidence: Array | float = 0
     pools: FoundPools | None = None
     foci: list[FoundFoci | None] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
@@ -47,7 +45,7 @@ class Tally:
         self._compartments = self._layer("compartments") if card.compartments else None
         self._foreign = result.pyramid(f"{model}.foreign") if card.domain_check else None
         self._adjoining = [[*card.compartments].index(n) for n in card.adjoining_compartments]
-        self._foreign_sum = self._evidence = 0.0
+        self._evidence = np.zeros((len(card.classes), 2))
         self.has_bed = not outlines.included.is_empty
         self.mm2: dict[str | int, float] = defaultdict(float)
         self.compartment_mm2: dict[str, float] = defaultdict(float)
@@ -69,7 +67,7 @@ class Tally:
 
     @property
     def foreignness(self) -> float | None:
-        return self._foreign_sum / self._evidence if self._evidence else None
+        return foreignness(self._evidence, self._grid.mpp)
 
     def is_sure_of(self, least_um2: float) -> bool:
         """Whether so large an area surely has a label. It reads no further than it must."""
@@ -91,7 +89,6 @@ class Tally:
             self.mm2[key] += area
         for name, area in tally.compartment_mm2.items():
             self.compartment_mm2[name] += area
-        self._foreign_sum += tally.foreign
         self._evidence += tally.evidence
         pool_ids = self.pools.add(tally.pools) if self.pools else {}
         for finder, found in zip(self.finders, tally.foci, strict=True):
@@ -106,7 +103,7 @@ class Tally:
         tumour = has_label(labels, self._card.tumour_labels)
         masks: dict[str | int, Array] = {
             "tissue": tissue.all,
-            "readable": tissue.readable,
+            "clean": tissue.clean,
             "judged": tissue.judged,
             "familiar": tissue.familiar,
             "assessed": assessed,
@@ -126,7 +123,7 @@ class Tally:
             tally.mm2[label] = self._grid.area_mm2(labels == label, tile)
         if self._foreign:
             chances = self._foreign.read(tile.coarser(FEATURE_CELL_PX))
-            tally.foreign, tally.evidence = _foreign_evidence(chances, stored, tissue.judged)
+            tally.evidence = evidence(chances / 255, stored, tissue.judged, len(self._evidence))
         views = [(tile, tumour, self._probability(tile, tumour))]
         coarse = tile.coarser(MEMBER_STRIDE_PX)
         if self._disputes:
@@ -171,14 +168,6 @@ class Tally:
         tissue = tissue_on(self._result, self._model, self._outlines, grid, region, level=None)
         counts = tissue.assessed(self._measuring.trust_model) | ~tissue.all
         return counts & rasterise(self._outlines.included, grid, region) if self.has_bed else counts
-
-
-def _foreign_evidence(chances: Array, labels: Array, judged: Array) -> tuple[float, float]:
-    """The weighted sum of the cells' chances of being another organ, and the sum of the weights."""
-    found, whole = (cell_sums(each, FEATURE_CELL_PX) for each in (judged & (labels > 0), judged))
-    # A cell without an answer has no chance of either, and must not vote for the model's organ.
-    weights = evidence(found, whole) * chances.any(axis=0)
-    return float((weights * chances[OTHER_ORGAN]).sum() / 255), float(weights.sum())
 
 
 def thinned(pixels: Array) -> Array:

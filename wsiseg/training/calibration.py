@@ -14,7 +14,7 @@ from wsiseg.methods.answers import answer_for
 from wsiseg.methods.network import most_probable
 from wsiseg.models.card import FEATURE_CELL_PX, Card, DomainCheck, LesionCalibration
 from wsiseg.models.confidence import LEVELS, certainty
-from wsiseg.models.domain import evidence
+from wsiseg.models.domain import evidence, foreignness
 from wsiseg.models.familiarity import foreign_around
 from wsiseg.models.runtime import Runtime
 from wsiseg.results.summary import Measuring
@@ -109,18 +109,17 @@ def _foreignness(
     runtime: Runtime, card: Card, images: Sequence[LabelledImage]
 ) -> tuple[list[float], Array]:
     """Of each patient, and of each cell of tissue with its surroundings."""
-    sums: dict[str, Array] = defaultdict(lambda: np.zeros(2))
+    sums: dict[str, Array] = defaultdict(lambda: np.zeros((len(card.classes), 2)))
     areas = []
     for image, rgb in _views(images):
-        answer = answer_for(runtime, card, rgb)
-        found, tissue = (
-            cell_sums(mask, FEATURE_CELL_PX) / FEATURE_CELL_PX**2
-            for mask in (most_probable(answer["probabilities"]) > 0, _tissue(image.rgb))
-        )
-        weights, chances = evidence(found, tissue), answer["checks"][0]
-        sums[image.patient] += (weights * chances).sum(), weights.sum()
-        areas.append(foreign_around(chances, tissue)[tissue > 0.5])
-    return [total / weight for total, weight in sums.values() if weight], np.concatenate(areas)
+        answer, tissue = answer_for(runtime, card, rgb), _tissue(image.rgb)
+        labels, chances = most_probable(answer["probabilities"]), answer["checks"][0]
+        either = np.stack([1 - chances, chances])
+        sums[image.patient] += evidence(either, labels, tissue, len(card.classes))
+        filled = cell_sums(tissue, FEATURE_CELL_PX) / FEATURE_CELL_PX**2
+        areas.append(foreign_around(chances, filled)[filled > 0.5])
+    patients = (foreignness(each / (1 + RESTAINED_COPIES), card.mpp) for each in sums.values())
+    return [each for each in patients if each is not None], np.concatenate(areas)
 
 
 def _tissue(rgb: Array) -> Array:

@@ -31,6 +31,12 @@ class SourceConfig(DataConfig):
     files: dict[str, float | None] = Field(default_factory=dict)
     outlines: Path | None = None
 
+    @property
+    def teaches_members(self) -> bool:
+        """Slides without any label still show the checker what their organ looks like."""
+        is_bare = self.kind == "slides" and self.label == "anything" and not self.outlines
+        return self.organ != "other" and not is_bare
+
 
 class LossWeights(Strict):
     """Beside the main branch's 1. With the first two at 0, the network is a U-Net."""
@@ -106,8 +112,8 @@ class TrainingConfig(Strict):
 
     @model_validator(mode="after")
     def _names_its_classes(self) -> Self:
-        if all(source.organ == "other" for source in self.sources):
-            raise ValueError("data: at least one source must be of the model's own organ")
+        if not any(source.teaches_members for source in self.sources):
+            raise ValueError("data: at least one source must be labelled, and of its own organ")
         if (len(self.sources) > 1 or self.compartments) and not (self.classes or self.start_from):
             raise ValueError("name the model's `classes`, with the background first")
         return self

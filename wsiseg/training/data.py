@@ -79,20 +79,23 @@ def training_data(
         for each in sources
     }
 
-    def part(*organs: str) -> tuple[Pool, dict[str, list[LabelledImage]]]:
-        chosen = [each for each in sources if each.config.organ in organs]
+    def part(chosen: list[Source], kind: str) -> tuple[Pool, dict[str, list[LabelledImage]]]:
         weights = [each.config.weight for each in chosen]
         held_out = {each.name: images[each.name] for each in chosen if images[each.name]}
         if not held_out:
-            raise UsageError(f"hold out some patients of a source with `organ: {organs[0]}`")
+            raise UsageError(f"hold out some patients of a source with `organ: {kind}`")
         return Pool.mixed([pools[each.name] for each in chosen], weights), held_out
 
-    data = meanings, *part("own", "unknown"), hashlib.sha256(recipe.encode()).hexdigest()
+    labelled = [each for each in sources if each.config.teaches_members]
+    data = meanings, *part(labelled, "own"), hashlib.sha256(recipe.encode()).hexdigest()
     if all(each.config.organ != "other" for each in sources):
         return TrainingData(*data)
-    (own, ours), (foreign, theirs) = part("own"), part("other")
+    (own, ours), (foreign, theirs) = (
+        part([each for each in sources if each.config.organ == kind], kind)
+        for kind in ("own", "other")
+    )
     flat = ([image for each in side.values() for image in each] for side in (ours, theirs))
-    return TrainingData(*data, 1, own, foreign, *flat)
+    return TrainingData(*data, 1, own.cellular(), foreign.cellular(), *flat)
 
 
 def _checked_truth(sources: Sequence[Source], meanings: Meanings, card: Card) -> str:

@@ -26,6 +26,8 @@ CELLS_PER_PATCH = 8
 MOST_CELLS = 2048**2
 MOST_SPOTS = 4096
 BRIGHTEST_TISSUE = 220
+# The share of a slide's tissue that counts as cellular, and of the checker's patches drawn there.
+CELLULAR_SHARE, CELLULAR_DRAWS = 0.2, 0.6
 COLOUR_SAMPLES, COLOUR_SAMPLE_PX = 24, 64
 
 
@@ -41,6 +43,8 @@ class Piece:
     # The x and y of patch centres, `cell_px` apart: without tumour near them, and with it.
     spots: tuple[Array, Array]
     cell_px: float
+    # Those of a slide's spots that are richest in nuclei.
+    cellular_spots: Array | None = None
 
     @property
     def is_slide(self) -> bool:
@@ -89,6 +93,17 @@ class Pool:
                 for stock in pool.stocks
             ]
         )
+
+    def cellular(self) -> Pool:
+        """Most of a slide is muscle, fat or stroma, by which no organ can be told from another."""
+        stocks = []
+        for stock in self.stocks:
+            if (spots := stock.piece.cellular_spots) is None:
+                stocks.append(stock)
+            else:
+                stocks.append(stock._replace(spots=spots, share=stock.share * CELLULAR_DRAWS))
+                stocks.append(stock._replace(share=stock.share * (1 - CELLULAR_DRAWS)))
+        return Pool(stocks)
 
     def draw(self, rng: np.random.Generator) -> Place:
         index = int(np.searchsorted(self._ends, rng.random() * self._ends[-1]))
@@ -222,4 +237,10 @@ def _survey(
         return _normalised(example.read(mpp, region), stains)
 
     both = spots(usable & ~has_tumour), spots(usable & has_tumour)
-    return Piece(example.patient, example.group or example.patient, canvas, read, both, cell_px)
+    cellular = None
+    if canvas.area > WHOLE_PX and usable.any():
+        # Haematoxylin takes red light, and eosin hardly does.
+        red = cv2.blur(rgb[..., 0], (3, 3))
+        cellular = spots(usable & (red <= np.quantile(red[usable], CELLULAR_SHARE)))
+    group = example.group or example.patient
+    return Piece(example.patient, group, canvas, read, both, cell_px, cellular)
