@@ -1,4 +1,4 @@
-"""Fetches the larger public data that `configs/colon.yaml` names, about 15 GB, with git.
+"""Fetches the larger public data of `configs/colon.yaml` and `tissue.yaml`, about 20 GB, with git.
 
 python -m benchmarks.public_data [REPOSITORY_PATTERN]
 
@@ -21,7 +21,47 @@ KATHER = "Kather_texture_2016_image_tiles_5000"
 LABELLED_SETS = {
     "EBHI-SEG": ("emhaihsan", "EBHI-Segmentation", "EBHI-SEG"),
     KATHER: ("toelt-llc", "HSLU-Computer-Vision-Lab", f"data/{KATHER}"),
+    "pen-thumbnails": (
+        "MSKCC-Computational-Pathology",
+        "PenAnnotationExtractor",
+        "data/thumbnails",
+    ),
 }
+FOR_TISSUE_ALONE = {"BS9", "BS27"}
+# Low-power pictures of the atlas's cases that no model was trained on.
+ATLAS_SITE = "patolojiatlasi", "patolojiatlasi.github.io", "docs/screenshots"
+ATLAS_THUMBNAILS = [
+    "BS18-PAS",
+    "BS18-PASD",
+    "HER2-intratumoral-heterogeneity-cerbB2",
+    "cish",
+    "crystalviolet",
+    "glioblastoma-GFAP",
+    "glioblastoma-NFP",
+    "lymphocytic-gastritisCD20",
+    "lymphocytic-gastritisCD8",
+    "neuroendocrine-cytology-giemsa",
+    "nasopharynx-nonkeratinizing-scc-EBER",
+    "nasopharynx-nonkeratinizing-scc-p63",
+    "nasopharynx-nonkeratinizing-scc-panCK",
+    "pancreas-adenosquamous-CK7-p40",
+    "secretory-meningioma-EMA",
+    "secretory-meningioma-Ki67",
+    "secretory-meningioma-PAS",
+    "secretory-meningioma-PR",
+    "secretory-meningioma-mCEA",
+    "melanosiscoli-PAS",
+    "BS2-HE",
+    "BS4-HE1",
+    "BS28-HE",
+    "GBD2",
+    "cervix-SCC",
+    "exostosis-2",
+    "hacettepe-com-case-9",
+    "hacettepe-com-case-38",
+    "ochronosis",
+    "organising-thrombus-HE",
+]
 
 
 def large_data():
@@ -35,7 +75,7 @@ def atlas_sources():
     return [source for source in sources if source.folder.name == "atlas"]
 
 
-def fetch(repository, path, folder):
+def fetch(repository, path, folder, files=("",)):
     """The folder appears only once it is whole."""
     if folder.exists():
         return
@@ -46,14 +86,17 @@ def fetch(repository, path, folder):
         tree.mkdir()
         subprocess.run(["git", "clone", "-q", "--bare", "--depth=1", repository, git], check=True)
         checkout = ["git", f"--git-dir={git}", f"--work-tree={tree}", "checkout", "-q", "HEAD"]
-        subprocess.run([*checkout, "--", path], check=True, cwd=tree)
+        subprocess.run([*checkout, "--", *(Path(path, it) for it in files)], check=True, cwd=tree)
         (tree / path).rename(folder)
 
 
 def main(pattern="https://github.com/{owner}/{name}"):
     for folder, (owner, name, path) in LABELLED_SETS.items():
         fetch(pattern.format(owner=owner, name=name), path, large_data() / folder)
-    for case in sorted({file.split("/")[0] for source in atlas_sources() for file in source.files}):
+    (owner, name, path), files = ATLAS_SITE, [f"thumbnail_{it}.png" for it in ATLAS_THUMBNAILS]
+    fetch(pattern.format(owner=owner, name=name), path, large_data() / "atlas-thumbnails", files)
+    cases = {file.split("/")[0] for source in atlas_sources() for file in source.files}
+    for case in sorted(cases | FOR_TISSUE_ALONE):
         fetch(pattern.format(owner="pathologyatlas", name=case), ".", large_data() / "atlas" / case)
 
 

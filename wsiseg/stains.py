@@ -16,6 +16,14 @@ AWAY_FROM_IMMUNOSTAIN = np.array([-0.636, 0.710, -0.302], np.float32)
 LEAST_EOSIN = 0.0
 SAMPLE_PX = 200_000
 
+# Glass, in grey levels: a tint is the difference between its channels.
+WHITE_LEVEL, DARKEST_GLASS = 252, 160
+NEUTRAL_TINT, STRONGEST_TINT, ALIKE_LEVELS = 20, 60, 5
+# The share of a slide that neutral glass must cover to be believed, and that tinted glass must.
+PLENTY, TINTED_SHARE = 0.005, 0.1
+# The least side of a scanner's field on an overview.
+FIELD_PX = 11
+
 # Macenko et al. 2009: densities below beta are left out, and the stains are the directions at the
 # alpha-th percentile from either end.
 BETA = 0.15
@@ -141,21 +149,46 @@ def flat_pixels(rgb: Array, most_gradient: int) -> tuple[Array, int]:
 
 
 def glass_colour(rgb: Array) -> Colour | None:
-    """The brightest colour that is flat, nearly neutral and plentiful, if there is one."""
+    """The brightest colour that is flat, nearly neutral and plentiful; else a tint over much."""
     flat, seen = flat_pixels(rgb, most_gradient=6)
     darkest, brightest = channel_extremes(flat)
-    tint = brightest - darkest
-    plenty = 0.005 * seen
-    # Pure white is often unscanned area around the real glass, so a nearly neutral grey wins.
-    is_white = darkest >= 252
-    tint_limit = 10 if is_white.sum() > plenty else 20
-    for candidates in (flat[~is_white & (darkest >= 160) & (tint <= tint_limit)], flat[is_white]):
+    tint, is_white, plenty = brightest - darkest, darkest >= WHITE_LEVEL, PLENTY * seen
+    is_light = ~is_white & (darkest >= DARKEST_GLASS)
+    neutral = flat[is_light & (tint <= NEUTRAL_TINT)]
+    if is_white.sum() > plenty and not _is_white_unscanned(rgb):
+        return _clearest(flat[is_white])
+    if len(neutral) > plenty and not is_white.sum() > plenty:
+        return _clearest(neutral)
+    if len(tinted := flat[is_light & (tint <= STRONGEST_TINT)]):
+        # Tissue is never of one colour over so much of a slide.
+        usual = np.median(tinted, axis=0)
+        alike = tinted[np.abs(tinted - usual).max(axis=1) <= ALIKE_LEVELS]
+        if len(alike) > TINTED_SHARE * (seen - is_white.sum()):
+            return _clearest(alike)
+    for candidates in (flat[is_light & (tint <= NEUTRAL_TINT / 2)], flat[is_white]):
         if len(candidates) > plenty:
-            brightness = candidates.mean(axis=1)
-            clearest = candidates[brightness >= np.percentile(brightness, 90) - 5]
-            red, green, blue = np.median(clearest, axis=0).astype(int).tolist()
-            return red, green, blue
+            return _clearest(candidates)
     return None
+
+
+def _clearest(pixels: Array) -> Colour:
+    brightness = pixels.mean(axis=1)
+    clearest = pixels[brightness >= np.percentile(brightness, 90) - 5]
+    red, green, blue = np.median(clearest, axis=0).astype(int).tolist()
+    return red, green, blue
+
+
+def _is_white_unscanned(rgb: Array) -> bool:
+    """A scanner leaves out whole fields, so their edges are straight. Those of tissue are not."""
+    white = cv2.inRange(rgb, (WHITE_LEVEL,) * 3, (255,) * 3)
+    # Lumens may be brighter than the glass.
+    white = cv2.morphologyEx(white, cv2.MORPH_OPEN, np.ones((FIELD_PX, FIELD_PX), np.uint8))
+    edges = straight = 0
+    for plane in (white, cv2.transpose(white)):
+        edge = (plane[1:] != plane[:-1]).view(np.uint8)
+        runs = cv2.morphologyEx(edge, cv2.MORPH_OPEN, np.ones((1, FIELD_PX + 1), np.uint8))
+        edges, straight = edges + cv2.countNonZero(edge), straight + cv2.countNonZero(runs)
+    return 2 * straight >= edges
 
 
 def is_dark_field(rgb: Array, has_glass: bool) -> bool:

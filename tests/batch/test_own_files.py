@@ -88,7 +88,7 @@ def test_new_tissue_asks_about_the_layers_that_rest_on_the_old(lab):
     assert "add --model pixel to recompute that too, or --drop pixel" in row["reason"]
     assert (contents(lab.out / "a.svs"), lab.rows) == (before, rows)
     assert lab.segment(slide, model=None, overwrite=True, drop="pixel", **options).ok
-    assert [*wsiseg.open_result(lab.out).summary.layers] == ["tissue"]
+    assert [*wsiseg.open_result(lab.out).summary.layers] == ["tissue", "artefacts"]
     assert not [*lab.out.glob("a.svs/pixel*")]
 
 

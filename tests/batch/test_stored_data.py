@@ -111,7 +111,7 @@ def test_no_block_of_a_file_that_was_swapped_in_is_ever_used(lab, monkeypatch):
 
 def test_regions_that_are_swapped_during_a_run_are_not_used(lab):
     regions = lab.areas("a.geojson", ("Tissue", BED))
-    tissue = tissue_module.Tissue.given(regions, {})
+    tissue = tissue_module.Tissue().within(regions, {})
     lab.areas("a.geojson", ("Tissue", (900, 200, 1200, 500)))
     with pytest.raises(SlideError, match="changed during the run"):
         segment_here(lab.scan("a.svs"), lab.home / "a", tissue=tissue)

@@ -92,8 +92,8 @@ def test_the_viewer_shows_nuclei_with_rims_that_part_them(tmp_path):
     rgb, truth = drawn(0.5)
     result = nuclei_on(tmp_path, rgb, 0.5)
     with closing(Scene(result)) as scene:
-        assert [layer["shown"] for layer in scene.describe()["layers"]] == [False, True]
-        tile = np.array(Image.open(io.BytesIO(scene.layer_tile(1, 0, 0, 0))))
+        assert [layer["shown"] for layer in scene.describe()["layers"]] == [False, False, True]
+        tile = np.array(Image.open(io.BytesIO(scene.layer_tile(2, 0, 0, 0))))
     insides, _ = cv2.connectedComponents((tile[:504, :504] == 1).view(np.uint8), connectivity=4)
     assert insides - 1 == pytest.approx(len(np.unique(truth[:504, :504])) - 1, rel=0.02)
 

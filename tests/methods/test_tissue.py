@@ -55,6 +55,25 @@ def test_faint_tissue_fat_and_a_small_biopsy_are_kept(tmp_path):
     assert tissue[355:545, 105:395].all()
 
 
+@pytest.mark.parametrize("tint", [(237, 226, 206), (236, 224, 234), (205, 205, 210)])
+@pytest.mark.parametrize("unscanned_px", [0, 70])
+def test_tinted_glass_is_glass(tmp_path, tint, unscanned_px):
+    drawing = Drawing(2400, 2400, ellipse(1400, 1400, 700, 500))
+    rgb = (drawing.paint(4) * np.divide(tint, GLASS)).astype(np.uint8)
+    rgb[:unscanned_px] = rgb[:, :unscanned_px] = 255
+    assert tissue_of(rgb, tmp_path).sum() * 16 / 1e6 == pytest.approx(drawing.tissue_mm2, rel=0.01)
+
+
+@pytest.mark.parametrize("stain", [(0.06, 0.06, 0.05), (0.9, 0.35, 0.45), (0.25, 0.5, 0.85)])
+@pytest.mark.parametrize("level", [243, 255])
+def test_grey_green_and_brown_stains_are_tissue(tmp_path, stain, level):
+    drawing = Drawing(2400, 2400, ellipse(1200, 1200, 900, 600))
+    amount = np.log(GLASS[1] / drawing.paint(4)[..., [1]]) * 2
+    found = tissue_of((level * np.exp(-amount * stain)).astype(np.uint8), tmp_path)
+    assert found.sum() * 16 / 1e6 == pytest.approx(drawing.tissue_mm2, rel=0.02)
+    assert wsiseg.open_result(tmp_path / "out").summary.artefact_mm2 == 0
+
+
 def test_a_lumen_is_tissue_and_a_wide_hole_is_not(tmp_path):
     holes = ellipse(600, 1200, 120).union(ellipse(1500, 1200, 400))
     tissue = tissue_of(

@@ -157,6 +157,7 @@ def test_compartments_share_out_the_assessed_tissue_and_mucin_is_no_lesion(tmp_p
     summary = measured(tmp_path / "a", wide_slide, mucin=mucin, glands=glands, unfamiliar=left_out)
     assert (summary.lesion_count, summary.possible_lesion_count) == (0, 0)
     assert (summary.status, summary.reason) == ("partial", "2.54 mm² of <b>mucin needs review")
+    assert "&lt;b&gt;mucin, for review" in (tmp_path / "a" / "report.html").read_text()
     areas = {"gland": glands - left_out, "<b>mucin": mucin, "stroma": TISSUE - mucin - glands}
     assert summary.compartment_mm2 == pytest.approx(
         {"glass": 0, "tumour": 0} | {name: it.area / 1e6 for name, it in areas.items()}, rel=0.002

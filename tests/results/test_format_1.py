@@ -10,6 +10,7 @@ slide, and its output folder after `report`, with a bed for one slide and a sett
 import json
 import shutil
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ import pytest
 import wsiseg
 from tests.batch.laboratory import contents
 from tests.support import all_arrays, network, read_csv, run, segment_here
-from wsiseg.errors import UsageError
+from wsiseg.errors import SlideError, UsageError
 from wsiseg.results.summary import FORMAT_VERSION
 
 
@@ -51,13 +52,9 @@ def test_it_opens_whole_and_is_exported(out, tmp_path):
     assert '"name":"tumour"' in path.read_text()
 
 
-@pytest.mark.parametrize("command", ["report", "segment"])
-def test_it_is_measured_anew_with_the_same_figures(out, command):
+def test_it_is_measured_anew_with_the_same_figures(out):
     [before] = read_csv(out / "slides.csv")
-    if command == "report":
-        wsiseg.report(out)
-    else:
-        assert wsiseg.segment(out.with_name("drawn.svs"), out, method="tissue", workers=1).ok
+    wsiseg.report(out)
     [now] = read_csv(out / "slides.csv")
     assert_holds(now, before | {"format_version": str(FORMAT_VERSION), "path": now["path"]})
     assert wsiseg.open_result(out).summary.lesions[0].confidence > 0.9
@@ -77,16 +74,14 @@ def test_a_rerun_says_that_the_model_has_changed_and_how_to_recompute(out, tmp_p
     assert wsiseg.open_result(out).summary.format_version == FORMAT_VERSION
 
 
-def test_its_layers_are_those_of_a_run_today_and_are_kept(out, tmp_path):
-    """If this fails, raise the REVISION of the method whose answers have changed."""
-    slide, before = tmp_path / "drawn.svs", wsiseg.open_result(out).summary.provenance.methods
-    now = segment_here(slide, out / "drawn.svs", network("demo")).summary.provenance.methods
-    assert [run.finished for run in now.values()] == [run.finished for run in before.values()]
-    assert now["demo"].settings["model_hash"] == wsiseg.load_model("demo").content_hash()
-    fresh = all_arrays(segment_here(slide, tmp_path / "fresh", network("demo")).folder)
+def test_a_rerun_with_its_own_model_says_that_tissue_detection_has_changed(out, tmp_path):
+    slide, before = tmp_path / "drawn.svs", all_arrays(out)
+    with pytest.raises(SlideError, match="computes 'tissue' has changed"):
+        segment_here(slide, out / "drawn.svs", network("demo"))
+    segment_here(slide, out / "drawn.svs", network("demo"), overwrite=True)
     for layer in ("tissue", "demo"):
         # Processors round int8 differently.
-        assert (all_arrays(out)[layer, 0] != fresh[layer, 0]).mean() < 1e-3
+        assert (all_arrays(out)[layer, 0] != before[layer, 0]).mean() < 1e-3
 
 
 def test_its_folder_gains_a_record_with_nothing_lost(tmp_path):
@@ -107,12 +102,16 @@ def test_its_folder_gains_a_record_with_nothing_lost(tmp_path):
     assert read_csv(next(out.glob("slides.kept-*.csv"))) == before
     assert contents(out / "a.svs")[regions := out / "a.svs" / "regions.geojson"] == theirs[regions]
     assert wsiseg.load_model(tmp_path / "pixel").card.format_version == 1
-    outcome = wsiseg.segment(tmp_path / "list.csv", out, model=tmp_path / "pixel", workers=1)
-    assert [row["status"] for row in outcome.rows] == ["done", "done", "failed"]
-    assert "blocks to do" not in (out / "wsiseg.log").read_text()
+    call = partial(wsiseg.segment, tmp_path / "list.csv", out, model=tmp_path / "pixel", workers=1)
+    assert ["--overwrite" in row["reason"] for row in call().rows] == [True, True, False]
     assert [row["tumour_mm2"] for row in read_csv(out / "slides.csv")] == [
         row["tumour_mm2"] for row in before
     ]
+    rows = call(overwrite=True).rows
+    assert [row["status"] for row in rows] == ["done", "done", "failed"]
+    assert [row["tumour_mm2"] for row in rows[:2]] == pytest.approx(
+        [float(row["tumour_mm2"]) for row in before[:2]], rel=0.01
+    )
 
 
 def test_a_shard_that_it_has_lost_is_noticed(out):

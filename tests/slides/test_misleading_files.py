@@ -67,6 +67,20 @@ def test_the_preview_and_overview_of_a_vsi_slide_are_not_the_slide(tmp_path, mon
         wsiseg.open_slide(path, 0.5)
 
 
+def test_real_variants_have_the_controls_tissue(data, tmp_path):
+    def tissue(name):
+        result = segment_here(data / "troublesome" / name, tmp_path / name)
+        found = np.argwhere(result.layer("tissue").compute()) * result.summary.layers["tissue"].mpp
+        return result.summary, found.mean(axis=0)
+
+    control, centre_um = tissue("control.tif")
+    for name in [*VARIANTS, "glass_yellow.tif", "glass_lilac_with_white.tif"]:
+        summary, found_um = tissue(name)
+        assert summary.tissue_mm2 == pytest.approx(control.tissue_mm2, rel=0.03), name
+        assert found_um == pytest.approx(centre_um, abs=10), name
+        assert summary.artefact_mm2 == 0, name
+
+
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_real_variant_has_the_controls_pixels_at_every_power(data, name):
     folder = data / "troublesome"

@@ -9,16 +9,17 @@ from wsiseg.batch.gpus import usable_gpus
 from wsiseg.batch.settings import Settings
 from wsiseg.errors import UsageError
 from wsiseg.methods.base import Method
-from wsiseg.methods.calcifications.method import Calcifications
+from wsiseg.methods.calcifications.method import Breast, Calcifications
 from wsiseg.methods.glands.method import Glands
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.regions.method import Regions
+from wsiseg.methods.tissue.detector import load_detector
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.models.card import SCOUT_STEP, Precision
 from wsiseg.models.folder import Model, bundled_names, load_model
 from wsiseg.records import suggestion
-from wsiseg.results.result import UNREADABLE_LAYER
+from wsiseg.results.result import ARTEFACTS_LAYER, UNREADABLE_LAYER
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,13 @@ MAKERS: dict[str, Callable[[Settings], Method]] = {
     Calcifications.name: lambda settings: Calcifications(settings.calcifications),
 }
 METHODS = [Tissue.name, *MAKERS]
+
+
+def choose_tissue(settings: Settings) -> Tissue | Breast:
+    if Calcifications.name in settings.method:
+        return Breast()
+    detector = load_detector(settings.tissue_detector)
+    return Tissue(detector=detector, keeps_artefacts=settings.keep_artefacts)
 
 
 def choose_methods(settings: Settings) -> tuple[Method, ...]:
@@ -54,7 +62,7 @@ def choose_methods(settings: Settings) -> tuple[Method, ...]:
     methods = tuple(_network(model, settings, on_gpu) for model in models)
     names = [layer.name.casefold() for method in methods for layer in method.layers]
     for name in names:
-        if names.count(name) > 1 or name in (*METHODS, UNREADABLE_LAYER):
+        if names.count(name) > 1 or name in (*METHODS, ARTEFACTS_LAYER, UNREADABLE_LAYER):
             raise UsageError(f"two layers would be named '{name}'; rename the model's folder")
     return *methods, *(make(settings) for name, make in MAKERS.items() if name in settings.method)
 

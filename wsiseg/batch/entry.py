@@ -38,8 +38,7 @@ def segment(
     `options` are the keys of a settings file, such as `model="colon"` or `workers=2`. A slide that
     fails gets a row that says why. A wrong call raises UsageError, and a full disk RunStopped.
     """
-    modules = ["wsiseg.models.cpu"] if options.get("model") else []
-    with nullcontext() if options.get("scheduler") else closing(LocalWorkers(modules)) as workers:
+    with nullcontext() if options.get("scheduler") else closing(LocalWorkers()) as workers:
         from wsiseg.batch.run import run_batch
         from wsiseg.batch.settings import load_settings
 

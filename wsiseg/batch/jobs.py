@@ -13,7 +13,7 @@ from wsiseg.batch.slide_list import SlideInput
 from wsiseg.engine.job import SlideJob
 from wsiseg.errors import UsageError
 from wsiseg.methods.base import Method, TissueMethod
-from wsiseg.methods.calcifications.method import Breast, Calcifications
+from wsiseg.methods.calcifications.method import Breast
 from wsiseg.methods.tissue.method import Tissue
 from wsiseg.notices import NOTICE, some_of
 from wsiseg.results.record import Entry, Given, Record
@@ -30,6 +30,7 @@ class Call:
     slides: list[SlideInput]
     is_one_slide: bool
     settings: Settings
+    tissue: Tissue | Breast
     methods: tuple[Method, ...]
 
 
@@ -74,7 +75,7 @@ def _check_regions(
 ) -> None:
     uses = []
     for name, slide in slides.items():
-        if (path := regions[name]) and Calcifications.name in call.settings.method:
+        if (path := regions[name]) and isinstance(call.tissue, Breast):
             raise UsageError(
                 "calcifications finds the breast itself; to leave an area out, "
                 "use the list's `bed` column or `wsiseg report --regions` afterwards"
@@ -160,7 +161,7 @@ def _job(
     return SlideJob(
         path=slide.path,
         folder=folder,
-        tissue=_tissue_method(settings, Path(given.regions) if given.regions else None, roles),
+        tissue=_within(call.tissue, given.regions, roles),
         methods=call.methods,
         stated_mpp=given.mpp,
         fallback_mpp=settings.mpp,
@@ -197,10 +198,8 @@ def _say_if_drawn_on_the_earlier_scan(bed: Drawn, folder: Path) -> None:
         )
 
 
-def _tissue_method(settings: Settings, regions: Path | None, roles: Roles) -> TissueMethod:
-    if Calcifications.name in settings.method:
-        return Breast()
-    return Tissue.given(regions, roles) if regions else Tissue()
+def _within(tissue: Tissue | Breast, regions: str | None, roles: Roles) -> TissueMethod:
+    return tissue.within(Path(regions), roles) if regions and isinstance(tissue, Tissue) else tissue
 
 
 def _say_who_is_no_longer_listed(call: Call, record: Record) -> None:

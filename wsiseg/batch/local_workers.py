@@ -25,10 +25,10 @@ GRACE_S = 5
 
 
 class LocalWorkers:
-    """The process starts at once on its imports, and on `modules`. Then it waits for orders."""
+    """The process starts at once on its imports. Then it waits for orders."""
 
-    def __init__(self, modules: Sequence[str] = ()) -> None:
-        self._process = _start(modules)
+    def __init__(self) -> None:
+        self._process = _start()
         self._orders = b""
 
     def connect(self, orders: Sequence[Mapping[str, Any]]) -> None:
@@ -44,7 +44,7 @@ class LocalWorkers:
         if (status := self._process.poll()) is not None:
             log.info("the workers' parent ended with status %d; starting another", status)
             self.close()
-            self._process = _start(())
+            self._process = _start()
             self._instruct()
 
     def _instruct(self) -> None:
@@ -65,11 +65,11 @@ class LocalWorkers:
         self._process.communicate()
 
 
-def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
+def _start() -> subprocess.Popen[bytes]:
     """A fresh interpreter, not multiprocessing's, which would run the user's script again."""
     own = {"PYTHONPATH": os.pathsep.join(sys.path), "DASK_LOGGING__DISTRIBUTED": "critical"}
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "wsiseg.batch.nursery", *modules],
+        [sys.executable, "-P", "-m", "wsiseg.batch.nursery"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         bufsize=0,

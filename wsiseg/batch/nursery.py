@@ -55,7 +55,7 @@ def _keep_alive(orders: list[dict[str, Any]]) -> None:
 if __name__ == "__main__":
     # Collecting would slow the imports, and later make each worker copy the pages that they share.
     gc.disable()
-    for module in ("wsiseg.batch.worker", "wsiseg.batch.steps", *sys.argv[1:]):
+    for module in ("wsiseg.batch.worker", "wsiseg.batch.steps", "wsiseg.models.cpu"):
         import_module(module)
     gc.freeze()
     gc.enable()

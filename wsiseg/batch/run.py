@@ -8,7 +8,7 @@ from logging.handlers import MemoryHandler
 from pathlib import Path
 
 from wsiseg.batch import agreement
-from wsiseg.batch.choices import choose_methods
+from wsiseg.batch.choices import choose_methods, choose_tissue
 from wsiseg.batch.cluster import open_cluster
 from wsiseg.batch.dispatch import Dispatcher
 from wsiseg.batch.entry import OnProgress, Outcome
@@ -37,7 +37,7 @@ def run_batch(
     on_progress: OnProgress,
 ) -> Outcome:
     methods, slides = choose_methods(settings), gather_slides(paths, out)
-    call = Call(slides, is_one_slide(paths, slides), settings, methods)
+    call = Call(slides, is_one_slide(paths, slides), settings, choose_tissue(settings), methods)
     require_own_files(out, paths)
     try:
         with ExitStack() as stack:
@@ -52,6 +52,8 @@ def _run(
     settings, writes = call.settings, not call.settings.dry_run
     networks = tuple(each for each in call.methods if isinstance(each, NetworkMethod))
     shared = [method.model.folder for method in networks]
+    if settings.tissue_detector:
+        shared.append(settings.tissue_detector.resolve())
     start_log = stack.enter_context(_logging_to(out / LOG_FILE))
     if writes:
         stack.enter_context(sole_writer(out))

@@ -40,6 +40,9 @@ class JobQueue(Strict):
 class Settings(Measuring):
     model: Annotated[tuple[str | Path, ...], BeforeValidator(_as_list)] = ()
     method: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    # A folder that `wsiseg train` wrote, in place of the bundled detector.
+    tissue_detector: Path | None = None
+    keep_artefacts: bool = False
     nuclei: NucleiSettings = NucleiSettings()
     glands: GlandSettings = GlandSettings()
     # The method `regions`. The key of that name is the user's own outlines.
@@ -94,8 +97,8 @@ def load_settings(config: Path | None, options: dict[str, Any]) -> Settings:
     ]:
         if isinstance(own := values.get(method), dict) and own.get(key) not in [None, *bundled]:
             own[key] = beside / str(own[key])
-    if "regions" in values:
-        values["regions"] = beside / str(values["regions"])
+    for key in {"regions", "tissue_detector"} & values.keys():
+        values[key] = beside / str(values[key])
     if isinstance(values.get("tls"), dict):
         values["tls"] = {key: beside / str(file) for key, file in values["tls"].items()}
     return Settings.checked(values | given, config)

@@ -8,7 +8,7 @@ from typing import Any
 
 from wsiseg.batch.dispatch import Task
 from wsiseg.engine import journal
-from wsiseg.engine.blocks import expected_seconds, run_blocks
+from wsiseg.engine.blocks import Ground, expected_seconds, run_blocks
 from wsiseg.engine.job import CHANGED, SlideJob
 from wsiseg.engine.join import join_layers, unreadable_in
 from wsiseg.engine.objects import tasks as objects
@@ -29,7 +29,13 @@ from wsiseg.methods.base import Method
 from wsiseg.reports.rebuild import REPORT_FILES, stage_report, stored_regions
 from wsiseg.results.publishing import Changes, publish
 from wsiseg.results.pyramid import Pyramid
-from wsiseg.results.result import OVERVIEW_FILE, TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.results.result import (
+    ARTEFACTS_LAYER,
+    OVERVIEW_FILE,
+    TISSUE_LAYER,
+    UNREADABLE_LAYER,
+    Result,
+)
 from wsiseg.results.summary import SUMMARY_FILE, Measuring, Summary, read_summary
 from wsiseg.slides.roles import Drawn
 
@@ -127,8 +133,8 @@ def process_slide(
     methods = [method for method in job.methods if not reuse.is_finished(method)]
     run = partial(_run_methods, job, reuse, workers)
     if reuse.is_finished(job.tissue) and earlier:
-        stored = earlier.layers[TISSUE_LAYER]
-        tissue = Pyramid(job.folder / stored.path, reuse.source.frame.grid(stored.mpp))
+        stores = {name: job.folder / layer.path for name, layer in earlier.layers.items()}
+        grid = reuse.source.frame.grid(earlier.layers[TISSUE_LAYER].mpp)
         share = 1.0
     else:
         share = 1 - TISSUE_SHARE if methods else 0
@@ -136,8 +142,11 @@ def process_slide(
             [job.tissue], unreadable, None, lambda part: advance(part * (1 - share))
         )
         unreadable = sorted({*unreadable, *unreadable_in(plans[0])})
-        tissue = Pyramid(plans[0].store(job.tissue.layers[0]), plans[0].grid)
-    plans += yield from run(methods, unreadable, tissue, lambda part: advance(part * share))
+        stores = {layer.name: plans[0].store(layer) for layer in job.tissue.layers}
+        grid = plans[0].grid
+    artefacts = Pyramid(stores[ARTEFACTS_LAYER], grid) if ARTEFACTS_LAYER in stores else None
+    ground = Ground(Pyramid(stores[TISSUE_LAYER], grid), artefacts)
+    plans += yield from run(methods, unreadable, ground, lambda part: advance(part * share))
     [changes] = yield [
         Task(partial(_finish, job, checked, plans, unreadable, case, measuring), cores=workers)
     ]
@@ -161,7 +170,7 @@ def _run_methods(
     workers: int,
     methods: list[Method],
     unreadable: list[BoxUm],
-    tissue: Pyramid | None,
+    ground: Ground | None,
     advance: Callable[[float], None],
 ) -> Generator[list[Task], list[Any], list[Plan]]:
     planned = yield [
@@ -195,7 +204,7 @@ def _run_methods(
         lambda group: sum(amounts[plan.folder][block] for plan, block in group),
         workers,
     )
-    yield [Task(partial(run_blocks, job, tissue, each), partial(record, each)) for each in groups]
+    yield [Task(partial(run_blocks, job, ground, each), partial(record, each)) for each in groups]
     plans = [plan for plan, _, _ in planned]
     yield from _join_objects(plans)
     return plans

@@ -13,6 +13,7 @@ SHOWN = [
     ("regions", "region_count", ""),
     ("clusters", "cluster_count", ""),
     ("dense clusters", "dense_cluster_count", ""),
+    ("artefacts", "artefact_mm2", "mm²"),
     ("not assessed", "unassessed_mm2", "mm²"),
 ]
 
@@ -21,7 +22,7 @@ def print_rows(rows: list[dict[str, Any]]) -> None:
     from wsiseg.reports.html import shown
 
     for row in rows[:ROWS_PRINTED]:
-        row = row | {"possible_lesion_count": row["possible_lesion_count"] or None}
+        row = row | {name: row[name] or None for name in ("possible_lesion_count", "artefact_mm2")}
         texts = ((title, shown(row, column, unit)) for title, column, unit in SHOWN)
         figures = [f"{title} {text}" for title, text in texts if text]
         model = f" [{row['model']}]" if row["model"] else ""

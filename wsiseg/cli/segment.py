@@ -76,6 +76,9 @@ def segment(
         Option(help="Outlines of the tissue or a tumour bed, a mask, or a folder of them."),
     ] = None,
     role: RoleOptions = None,
+    keep_artefacts: Annotated[
+        bool, Option("--keep-artefacts", help="Do not leave out ink, folds and blur.")
+    ] = False,
     trust_model: Annotated[
         bool | None, Option(help="Count unfamiliar tissue in the figures.")
     ] = None,
@@ -103,6 +106,7 @@ def segment(
     options |= {"sure_confidence": sure_confidence, "possible_confidence": possible_confidence}
     switches = {"model": model, "method": method, "tta": tta, "drop": drop}
     switches |= {"fast": fast, "overwrite": overwrite, "dry_run": dry_run}
+    switches["keep_artefacts"] = keep_artefacts
     options |= {key: value for key, value in switches.items() if value}
     try:
         from wsiseg.batch import entry

@@ -13,7 +13,7 @@ def train(
     config: Annotated[Path, Argument(help="A YAML file, as in configs/.")],
     out: Annotated[Path, Option(help="The model folder. The same command resumes into it.")],
 ) -> None:
-    """Train a hybrid ensemble, a gland classifier or a nuclei refiner."""
+    """Train a hybrid ensemble, a tissue detector, a gland classifier or a nuclei refiner."""
     from wsiseg.training.choice import train as run_training
 
     with showing_progress(logging.INFO) as show:

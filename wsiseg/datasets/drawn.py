@@ -62,8 +62,8 @@ class Drawing:
         )
         for area, is_tumour in [(self.tissue, False), (self.tumour, True)]:
             if (inside := rasterise(area, grid, region)).any():
-                texture = _texture(is_tumour, mpp, self.seed)
-                rows = texture.take(range(region.y, region.bottom), axis=0, mode="wrap")
+                tile = texture(is_tumour, mpp, self.seed)
+                rows = tile.take(range(region.y, region.bottom), axis=0, mode="wrap")
                 painted = rows.take(range(region.x, region.right), axis=1, mode="wrap")
                 cv2.copyTo(painted, inside.view(np.uint8), rgb)
         return rgb
@@ -77,17 +77,17 @@ class Drawing:
 
 
 @lru_cache(maxsize=16)
-def _texture(is_tumour: bool, mpp: float, seed: int) -> Array:
+def texture(is_tumour: bool, mpp: float, seed: int) -> Array:
     ground, nucleus, per_mm2, axes_um = TUMOUR if is_tumour else STROMA
     rng, side = np.random.default_rng([seed, is_tumour]), round(TEXTURE_UM / TEXTURE_MPP)
     mottle = rng.normal(0, 6, (48, 48, 1)) + rng.normal(0, 2, (48, 48, 3))
-    texture = cv2.resize((mottle + ground).clip(0, 255).astype(np.uint8), (side, side))
+    tile = cv2.resize((mottle + ground).clip(0, 255).astype(np.uint8), (side, side))
     for _ in range(round(per_mm2 * TEXTURE_UM**2 / UM2_PER_MM2)):
         centre = rng.integers(side, size=2).tolist()
         axes = (np.array(axes_um) * rng.uniform(0.7, 1.3) / TEXTURE_MPP).astype(int).tolist()
         colour = np.add(nucleus, rng.normal(0, 10)).tolist()
-        cv2.ellipse(texture, centre, axes, rng.uniform(0, 180), 0, 360, colour, -1)
-    return cv2.resize(texture, (max(1, round(TEXTURE_UM / mpp)),) * 2, interpolation=cv2.INTER_AREA)
+        cv2.ellipse(tile, centre, axes, rng.uniform(0, 180), 0, 360, colour, -1)
+    return cv2.resize(tile, (max(1, round(TEXTURE_UM / mpp)),) * 2, interpolation=cv2.INTER_AREA)
 
 
 def demo_drawing() -> Drawing:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from wsiseg.engine.objects.tasks import keep_pieces
 from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
 from wsiseg.engine.sharing import Work
 from wsiseg.engine.survey import load_survey
-from wsiseg.geometry import Array, BoxUm, Region
+from wsiseg.geometry import Array, BoxUm, Grid, Region
 from wsiseg.methods.base import Block, Margins, Method, Survey
 from wsiseg.results.files import flushing
 from wsiseg.results.pyramid import Pyramid
@@ -23,12 +24,26 @@ from wsiseg.slides.slide import Tiles
 SHARED_BYTES, REMEMBERED_BYTES = 192 << 20, 16 << 20
 
 
-def run_blocks(job: SlideJob, tissue_layer: Pyramid | None, group: list[Work]) -> list[BlockRecord]:
+@dataclass(frozen=True)
+class Ground:
+    """The stored layers that say where the other methods work."""
+
+    tissue: Pyramid
+    artefacts: Pyramid | None
+
+    def sample(self, grid: Grid, region: Region) -> Array:
+        tissue, spoilt = self.tissue.sample(grid, region, level=0), self.artefacts
+        if spoilt and spoilt.holds_anything(region.scaled(grid.mpp / spoilt.grid.mpp).grown(1)):
+            return np.asarray(tissue > spoilt.sample(grid, region, level=0))
+        return tissue
+
+
+def run_blocks(job: SlideJob, ground: Ground | None, group: list[Work]) -> list[BlockRecord]:
     """Blocks that read one level of the slide, and share the tiles that they decode."""
     most_bytes = SHARED_BYTES if len(group) > 1 else REMEMBERED_BYTES
     tiles = job.slide.remembering_tiles(group[0][0].level, most_bytes)
     job.require_unchanged()
-    records = [run_block(job, plan, tissue_layer, core, tiles) for plan, core in group]
+    records = [run_block(job, plan, ground, core, tiles) for plan, core in group]
     job.require_unchanged()
     return records
 
@@ -38,17 +53,17 @@ class _DamageFound(Exception):
 
 
 def run_block(
-    job: SlideJob, plan: Plan, tissue_layer: Pyramid | None, core: Region, tiles: Tiles
+    job: SlideJob, plan: Plan, ground: Ground | None, core: Region, tiles: Tiles
 ) -> BlockRecord:
-    """Without a tissue layer, the method is the one that makes it, and sees the survey's."""
+    """Without ground, the method is the one that makes it, and sees the survey's."""
     survey, grid, clock = load_survey(job), plan.grid, Clock()
     region = plan.method.reach(core, grid)
     on_canvas = region & grid.region
     tissue = np.zeros(region.shape, bool)
     with clock.timing("read"):
         tissue[on_canvas.within(region)] = (
-            tissue_layer.sample(grid, on_canvas, level=0)
-            if tissue_layer
+            ground.sample(grid, on_canvas)
+            if ground
             else grid.sample(on_canvas, survey.grid, survey.around_tissue)
         )
     if not tissue[core.within(region)].any():
@@ -61,12 +76,15 @@ def run_block(
         if damage.keys() - unreadable.keys():
             unreadable.update(damage)
             raise _DamageFound
+        # A method looks beyond the pixel that it labels, so it is shown glass in their place.
+        if ground and (spoilt := survey.artefacts_on(grid.at(mpp), part)).any():
+            return np.where(spoilt[..., None], np.array(survey.glass, np.uint8), rgb)
         return rgb
 
     inboxes = Inboxes(plan, core)
     while True:
         unseen = grid.mask_of(unreadable, region) if unreadable else None
-        sound = tissue & ~unseen if tissue_layer and unseen is not None else tissue
+        sound = tissue & ~unseen if ground and unseen is not None else tissue
         # A neighbour must come upon the damage itself, to record it.
         margins = Margins() if unreadable else inboxes
         block = Block(grid, core, region, read, sound, survey, plan.learned, margins, unseen)

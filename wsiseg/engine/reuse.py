@@ -74,7 +74,9 @@ def compare_with_earlier(job: SlideJob) -> Reuse:
     is_same = earlier.source.content_hash == source.content_hash
     is_repair = not is_same and _is_repair(source, earlier)
     difference, refusal = _other_source(source, earlier), SlideError if is_same else OtherSlide
-    for name in [name for name in asked if name in kept]:
+    # A refusal names the user's own methods first, unless the slide is the cause.
+    order = asked if difference else [*(method.name for method in job.methods), job.tissue.name]
+    for name in [name for name in order if name in kept]:
         method, run = asked[name], kept.pop(name)
         changed = _changed_settings(method, run)
         if not (difference or changed):

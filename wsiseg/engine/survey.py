@@ -2,7 +2,8 @@
 
 import hashlib
 import io
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 
 import cv2
 import numpy as np
@@ -12,9 +13,10 @@ from wsiseg import stains
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.suitability import NOT_BRIGHTFIELD, check_fine_enough, check_glass, not_colour
 from wsiseg.errors import SlideError, UnsuitedSlide
-from wsiseg.geometry import Array, Colour, Grid
-from wsiseg.methods.base import Survey
-from wsiseg.methods.tissue.detection import EDGE_CONTRAST, SMALLEST_PIECE_UM2
+from wsiseg.geometry import Array, BoxUm, Colour, Grid, Region
+from wsiseg.methods.base import Overview, Survey
+from wsiseg.methods.tissue.detection import SMALLEST_PIECE_UM2
+from wsiseg.methods.tissue.edge import EDGE_CONTRAST
 from wsiseg.methods.tissue.method import halved_towards
 from wsiseg.results.files import write_whole
 from wsiseg.results.result import OVERVIEW_FILE, overview_grid
@@ -27,6 +29,7 @@ SURVEY_MOST_PX = 16_000_000
 SURVEY_LEAST_PX = 1_000
 SURVEY_FILE = "survey.npz"
 SHOWN_AROUND_BREAST_UM = 2500
+REMEMBERED_BYTES = 16 << 20
 
 
 def survey_grid(frame: Frame) -> Grid:
@@ -44,7 +47,8 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     grid = survey_grid(frame)
     if job.reads_grey:
         return _survey_film(job, grid)
-    rgb, unreadable = job.read(grid.region, grid.mpp)
+    read = _reader(job)
+    rgb, unreadable = read(grid.region, grid.mpp)
     if unreadable and grid.mask_of(unreadable, grid.region).all():
         raise SlideError(f"none of its tiles can be read ({next(iter(unreadable.values()))})")
     if job.takes_whole_field:
@@ -52,9 +56,11 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
         return Survey(frame, grid, stains.USUAL_GLASS, field, ~field, (*sorted(unreadable),)), rgb
     glass = _brightfield_glass(job, rgb)
     check_fine_enough(job)
-    tissue, lumens = job.tissue.rough(rgb, frame, grid, glass)
+    # The blocks will come upon any damage at higher power, and record it.
+    overview = Overview(frame, grid, rgb, glass, lambda *part: read(*part)[0])
+    tissue, lumens, artefacts = job.tissue.rough(overview)
     needing = [method.name for method in job.methods if method.needs_h_and_e]
-    stained = tissue
+    stained = tissue if artefacts is None else tissue & (artefacts == 0)
     if not tissue.any() and grid.width_um * grid.height_um < SMALLEST_PIECE_UM2:
         # Too small to hold a piece of tissue, so it is judged by whatever it shows.
         stained = stains.channel_extremes(rgb)[0] < min(glass) - EDGE_CONTRAST[1]
@@ -67,7 +73,13 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     if unreadable:  # What no level shows may be tissue, and must not pass for glass.
         unseen = grid.mask_of(unreadable, grid.region)
         tissue, lumens = tissue | unseen, lumens | unseen
-    return Survey(frame, grid, glass, tissue, lumens, tuple(sorted(unreadable))), rgb
+    return Survey(frame, grid, glass, tissue, lumens, tuple(sorted(unreadable)), artefacts), rgb
+
+
+def _reader(job: SlideJob) -> Callable[[Region, float], tuple[Array, dict[BoxUm, str]]]:
+    """Closer looks at neighbouring parts need the same tiles, and the same strips most of all."""
+    tiles = cache(partial(job.slide.remembering_tiles, most_bytes=REMEMBERED_BYTES))
+    return lambda region, mpp: job.read(region, mpp, tiles(job.slide.best_level(mpp)))
 
 
 def _survey_film(job: SlideJob, grid: Grid) -> tuple[Survey, Array]:
@@ -77,7 +89,9 @@ def _survey_film(job: SlideJob, grid: Grid) -> tuple[Survey, Array]:
     if unreadable:
         raise SlideError(f"a part of it is unreadable ({next(iter(unreadable.values()))})")
     frame, air = job.slide.frame, (0, 0, 0)
-    tissue, lumens = job.tissue.rough(grey, frame, grid, air)
+    tissue, lumens, _ = job.tissue.rough(
+        Overview(frame, grid, grey, air, lambda *part: job.read(*part)[0])
+    )
     shown = stretched(grey, grey.min(), grey.max())
     # A film's label may bear the patient's name, and the overview goes into the report.
     side = 2 * round(SHOWN_AROUND_BREAST_UM / grid.mpp) + 1
@@ -98,8 +112,9 @@ def _brightfield_glass(job: SlideJob, rgb: Array) -> Colour:
 def save_survey(job: SlideJob, survey: Survey, rgb: Array) -> None:
     job.work.mkdir(parents=True, exist_ok=True)
     packed = io.BytesIO()
-    masks = np.packbits([survey.tissue, survey.lumens])
-    np.savez_compressed(packed, masks=masks, glass=survey.glass, unreadable=survey.unreadable)
+    np.savez_compressed(
+        packed, masks=_masks(survey), glass=survey.glass, unreadable=survey.unreadable
+    )
     write_whole(job.work / SURVEY_FILE, packed.getvalue())
     grid = overview_grid(survey.frame)
     if grid.mpp < survey.grid.mpp:
@@ -114,12 +129,22 @@ def load_survey(job: SlideJob) -> Survey:
     frame = job.slide.frame
     grid = survey_grid(frame)
     with np.load(job.work / SURVEY_FILE) as stored:
-        masks = np.unpackbits(stored["masks"], count=2 * grid.region.area).view(bool)
-        tissue, lumens = masks.reshape(2, *grid.region.shape)
+        masks = np.unpackbits(stored["masks"], axis=1, count=grid.region.area)
+        tissue, lumens, *bits = masks.reshape(-1, *grid.region.shape)
+        artefacts = bits[0] | bits[1] << 1 if bits else None
         unreadable = tuple(tuple(box) for box in stored["unreadable"].tolist())
-        return Survey(frame, grid, tuple(stored["glass"].tolist()), tissue, lumens, unreadable)
+        glass = tuple(stored["glass"].tolist())
+    return Survey(frame, grid, glass, tissue.view(bool), lumens.view(bool), unreadable, artefacts)
+
+
+def _masks(survey: Survey) -> Array:
+    """A row of bits for each mask, and two for the labels of artefacts if there are any."""
+    planes = [survey.tissue, survey.lumens]
+    if survey.artefacts is not None and survey.artefacts.any():
+        planes += [survey.artefacts & 1, survey.artefacts & 2]
+    return np.stack([np.packbits(plane) for plane in planes])
 
 
 def survey_digest(survey: Survey) -> str:
-    masks = np.packbits([survey.tissue, survey.lumens]).tobytes()
+    masks = _masks(survey).tobytes()
     return hashlib.sha256(masks + repr((survey.glass, survey.unreadable)).encode()).hexdigest()

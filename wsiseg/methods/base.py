@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -19,6 +19,26 @@ Outputs = dict[str, Array]
 
 
 @dataclass(frozen=True)
+class Overview:
+    """A whole slide at low power, on `grid`."""
+
+    frame: Frame
+    grid: Grid
+    pixels: Array
+    glass: Colour
+    # For a closer look at a part, in pixels of any size.
+    read: Callable[[Region, float], Array]
+
+
+class Rough(NamedTuple):
+    """What a tissue method found on an overview. `Survey` says what each is."""
+
+    tissue: Array
+    lumens: Array
+    artefacts: Array | None = None
+
+
+@dataclass(frozen=True)
 class Survey:
     """What a look at the whole slide at low power showed. The masks are on `grid`."""
 
@@ -28,6 +48,14 @@ class Survey:
     tissue: Array
     lumens: Array
     unreadable: tuple[BoxUm, ...]
+    # Labels, on glass too. None where there are none, or none were looked for.
+    artefacts: Array | None = None
+
+    def artefacts_on(self, grid: Grid, region: Region) -> Array:
+        labels, seen = self.artefacts, region.scaled(grid.mpp / self.grid.mpp) & self.grid.region
+        if labels is None or not labels[seen.slices].any():
+            return np.zeros(region.shape, np.uint8)
+        return grid.sample(region, self.grid, lambda part: labels[part.slices])
 
     def around_tissue(self, region: Region) -> Array:
         """Where to compute: generous, and sure to hold all of the exact tissue."""
@@ -153,10 +181,7 @@ class Method(Protocol):
 class TissueMethod(Method, Protocol):
     """The method that goes first and tells the others where the tissue is."""
 
-    def rough(
-        self, overview: Array, frame: Frame, grid: Grid, glass: Colour
-    ) -> tuple[Array, Array]:
-        """The tissue on the overview, and the lumens within it."""
+    def rough(self, overview: Overview) -> Rough: ...
 
 
 @runtime_checkable

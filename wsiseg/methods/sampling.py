@@ -1,6 +1,7 @@
 """Statistics of a whole slide from patches spread over its tissue."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
@@ -13,17 +14,19 @@ PATCHES = 64
 
 
 def tissue_sample(survey: Survey, grid: Grid, read: Callable[[Region], Array]) -> list[Array]:
-    """RGB patches that do not overlap, the same for every run on a slide. None on bare glass."""
+    """RGB patches that do not overlap and are clear of artefacts. None on bare glass."""
     stained = np.flatnonzero(survey.tissue & ~survey.lumens)
-    # Evenly spaced picks would line up in columns on a rectangle of tissue.
-    picks = np.random.default_rng(0).choice(stained, min(len(stained), 8 * PATCHES), replace=False)
-    rows, columns = np.divmod(picks, survey.grid.region.width)
+    # Each place has its own lot, so a change in one part of a slide leaves the other picks alone.
+    lots = np.random.default_rng(0).random(survey.tissue.size, np.float32)[stained]
+    likely = np.flatnonzero(lots * len(stained) < 16 * PATCHES)
+    rows, columns = np.divmod(stained[likely[np.argsort(lots[likely])]], survey.grid.region.width)
     corners = (np.column_stack([columns, rows]) + 0.5) * survey.grid.mpp / grid.mpp // PATCH_PX
     patches = dict.fromkeys(
         Region(x * PATCH_PX, y * PATCH_PX, PATCH_PX, PATCH_PX) & grid.region
         for x, y in corners.astype(int).tolist()
     )
-    return [read(patch) for patch in sorted([*patches][:PATCHES]) if patch.area]
+    clear = (it for it in patches if it.area and not survey.artefacts_on(grid, it).any())
+    return [read(patch) for patch in sorted(islice(clear, PATCHES))]
 
 
 def slide_stains(survey: Survey, mpp: float, read: Callable[[Region], Array]) -> Stains:

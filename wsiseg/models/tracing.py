@@ -12,12 +12,14 @@ import torch
 OPSET = 18
 
 
-def trace(module: torch.nn.Module, window_px: int, outputs: Sequence[str]) -> onnx.ModelProto:
+def trace(
+    module: torch.nn.Module, window_px: int, outputs: Sequence[str], channels: int = 3
+) -> onnx.ModelProto:
     """Unoptimised, so the weights keep their names and torch can load them again."""
     with quiet():
         program = torch.onnx.export(
             module.eval().to(memory_format=torch.contiguous_format),
-            (torch.zeros(1, 3, window_px, window_px),),
+            (torch.zeros(1, channels, window_px, window_px),),
             input_names=["rgb"],
             output_names=outputs,
             opset_version=OPSET,

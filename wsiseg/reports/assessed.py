@@ -8,7 +8,7 @@ import shapely
 
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.models.card import Card
-from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.results.result import ARTEFACTS_LAYER, TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Lesion
 from wsiseg.slides.outlines import Outlines, rasterise
 
@@ -29,13 +29,15 @@ class Tissue:
 
     all: Array
     readable: Array
+    # Free of artefacts.
+    clean: Array
     # Not excluded either, so that a model's checks apply to it.
     judged: Array
     familiar: Array
 
     @property
     def excluded(self) -> Array:
-        return np.asarray(self.readable ^ self.judged)
+        return np.asarray(self.clean ^ self.judged)
 
     @property
     def unfamiliar(self) -> Array:
@@ -61,12 +63,13 @@ def tissue_on(
         stored = result.pyramid(name)
         if not stored.holds_anything(region.scaled(grid.mpp / stored.grid.mpp).grown(1)):
             return None
-        return stored.sample(grid, region, level).view(bool)
+        return stored.sample(grid, region, level) > 0
 
     tissue = result.pyramid(TISSUE_LAYER).sample(grid, region, level).view(bool)
     excluded = None if outlines.excluded.is_empty else rasterise(outlines.excluded, grid, region)
     left = [tissue]
-    for mask in (layer(UNREADABLE_LAYER), excluded, layer(f"{model}.unfamiliar")):
+    spoilt = layer(UNREADABLE_LAYER), layer(ARTEFACTS_LAYER)
+    for mask in (*spoilt, excluded, layer(f"{model}.unfamiliar")):
         left.append(left[-1] if mask is None else left[-1] > mask)
     return Tissue(*left)
 

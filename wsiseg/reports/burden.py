@@ -40,7 +40,7 @@ class Burden:
             model=self._model,
             tissue_mm2=tissue_mm2,
             unassessed_mm2=(mm2["tissue"] - mm2["assessed"]) * scale,
-            excluded_mm2=(mm2["readable"] - mm2["judged"]) * scale,
+            excluded_mm2=(mm2["clean"] - mm2["judged"]) * scale,
             foreignness=self._tally.foreignness,
             domain_check="not checked",
         )

@@ -29,7 +29,7 @@ def method_layers(result: Result) -> list[str]:
 
 
 def counted_mm2(result: Result, name: str, outlines: Outlines) -> float:
-    """The area of a layer's labels on tissue that is neither unreadable nor excluded."""
+    """The area of a layer's labels on the tissue that counts."""
     layer = result.pyramid(name)
     masks = (
         (

@@ -8,8 +8,8 @@ from wsiseg.reports.assessed import TILE_PX, model_cards, tissue_on, tissue_tile
 from wsiseg.reports.burden import Burden
 from wsiseg.reports.counts import count_objects, counted_mm2, method_layers
 from wsiseg.reports.mammogram import measure_clusters
-from wsiseg.reports.status import why_partial
-from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.reports.status import why_partial, why_spoilt
+from wsiseg.results.result import ARTEFACTS_LAYER, TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import FORMAT_VERSION, Figures, Provenance, Summary
 from wsiseg.slides.outlines import Outlines
 
@@ -22,7 +22,7 @@ ALL_BUT_ROUNDING = 0.999
 
 def measure(result: Result, outlines: Outlines) -> Summary:
     tissue_mm2, provenance = _area_mm2(result, TISSUE_LAYER), result.summary.provenance
-    unreadable_mm2, excluded_mm2 = _left_out_mm2(result, outlines)
+    unreadable_mm2, artefact_mm2, excluded_mm2 = _left_out_mm2(result, outlines)
     models = {
         name: Burden(result, name, card, outlines).figures(tissue_mm2)
         for name, card in model_cards(result).items()
@@ -30,8 +30,8 @@ def measure(result: Result, outlines: Outlines) -> Summary:
     is_field, has_scale = result.summary.source.is_whole_field, result.frame.has_scale
     searched_mm2 = None if is_field else tissue_mm2
     rows = list(models.values()) or [Figures(tissue_mm2=searched_mm2)]
-    if searched_mm2 and (unreadable_mm2 or excluded_mm2):
-        searched_mm2 = max(0.0, searched_mm2 - unreadable_mm2 - excluded_mm2)
+    if searched_mm2:
+        searched_mm2 = max(0.0, searched_mm2 - unreadable_mm2 - artefact_mm2 - excluded_mm2)
     objects = {
         name: count_objects(result, name, outlines, searched_mm2, models)
         for name in method_layers(result)
@@ -48,11 +48,15 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         if SPECKS.name in objects:
             measure_clusters(result, outlines, row)
         row.unreadable_mm2 = unreadable_mm2 if has_scale else None
+        if ARTEFACTS_LAYER in result.summary.layers and not is_field:
+            row.artefact_mm2 = artefact_mm2
         gaps = [*why_partial(row), *provenance.skipped.values()]
         if not models and has_scale:
             row.excluded_mm2 = excluded_mm2
-            if excluded_mm2 and excluded_mm2 >= tissue_mm2 * ALL_BUT_ROUNDING:
+            if excluded_mm2 and excluded_mm2 + artefact_mm2 >= tissue_mm2 * ALL_BUT_ROUNDING:
                 gaps.append("all of the tissue is excluded")
+            elif method_layers(result):
+                gaps += why_spoilt(row)
         if unreadable_mm2:
             lost = f"{unreadable_mm2:.3g} mm² of tiles" if has_scale else "a part of the image"
             gaps.insert(0, f"{lost} is unreadable")
@@ -84,13 +88,15 @@ def _area_mm2(result: Result, name: str) -> float:
     return sum((layer.grid.area_mm2(layer.read(tile), tile) for tile in layer.tiles(TILE_PX)), 0.0)
 
 
-def _left_out_mm2(result: Result, outlines: Outlines) -> tuple[float, float]:
-    """The tissue that is unreadable, and of the rest what is excluded."""
-    unreadable_mm2 = excluded_mm2 = 0.0
-    if UNREADABLE_LAYER in result.summary.layers or not outlines.excluded.is_empty:
-        grid = result.pyramid(TISSUE_LAYER).grid
-        for tile in tissue_tiles(result, grid):
+def _left_out_mm2(result: Result, outlines: Outlines) -> tuple[float, float, float]:
+    """The tissue that is unreadable, of the rest what has artefacts, and then what is excluded."""
+    unreadable_mm2 = artefact_mm2 = excluded_mm2 = 0.0
+    names = {UNREADABLE_LAYER, ARTEFACTS_LAYER} & result.summary.layers.keys()
+    spoilt, grid = [*map(result.pyramid, names)], result.pyramid(TISSUE_LAYER).grid
+    for tile in tissue_tiles(result, grid):
+        if not outlines.excluded.is_empty or any(it.holds_anything(tile) for it in spoilt):
             tissue = tissue_on(result, None, outlines, grid, tile)
             unreadable_mm2 += grid.area_mm2(tissue.all > tissue.readable, tile)
+            artefact_mm2 += grid.area_mm2(tissue.readable > tissue.clean, tile)
             excluded_mm2 += grid.area_mm2(tissue.excluded, tile)
-    return unreadable_mm2, excluded_mm2
+    return unreadable_mm2, artefact_mm2, excluded_mm2

@@ -9,7 +9,8 @@ import shapely
 
 from wsiseg.geometry import Array, Colour, Grid, Region
 from wsiseg.reports.assessed import Tissue, envelope_of, has_label, model_cards, tissue_on
-from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.reports.status import pools_to_review_mm2
+from wsiseg.results.result import ARTEFACTS_LAYER, TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Lesion
 from wsiseg.slides.outlines import Outlines, rasterise
 
@@ -19,6 +20,7 @@ DISPUTED_COLOUR: Colour = (0, 255, 255)
 EXCLUDED_COLOUR: Colour = (120, 72, 0)
 # Tumour's yellow turns orange over eosin, so what is not counted takes no warm colour.
 UNCOUNTED_COLOUR: Colour = (0, 70, 255)
+POOL_COLOUR: Colour = (0, 170, 255)
 LESIONS_NUMBERED = 20
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 FILL_OPACITY = 0.25
@@ -75,6 +77,8 @@ class Painter:
                     _tint(picture, mask, key.colour, opacity / (1 + disputes))
                     _outline(picture, mask, key.colour, 2 if grid.mpp < 5 else 1)
                     keys.append(key)
+        if self._figures and not layer and pools_to_review_mm2(self._figures):
+            keys.append(self._pools(picture, tissue, grid, region))
         if disputes:
             disputed = self._sample(f"{self._model}.disagreement", grid, region) > 0
             _outline(picture, disputed & tissue.assessed(self._trusted), DISPUTED_COLOUR, 2)
@@ -140,6 +144,14 @@ class Painter:
             for label in range(1, len(layer.classes))
         ] + apart
 
+    def _pools(self, picture: Array, tissue: Tissue, grid: Grid, region: Region) -> Key:
+        name, own = f"{self._model}.compartments", self._result.summary.models[str(self._model)]
+        labels = [*map(self._result.summary.layers[name].classes.index, own.pool_compartments)]
+        pools = has_label(self._sample(name, grid, region), labels) & tissue.assessed(self._trusted)
+        _tint(picture, pools, POOL_COLOUR, FILL_OPACITY)
+        _outline(picture, pools, POOL_COLOUR, 1)
+        return Key(f"{' or '.join(own.pool_compartments)}, for review", POOL_COLOUR)
+
     def _counted_area(self, grid: Grid) -> shapely.Geometry:
         if not self._outlines.included.is_empty:
             return self._outlines.included
@@ -164,6 +176,12 @@ class Painter:
         )
         if layer := layers.get(f"{self._model}.unfamiliar"):
             areas.append((Key("unfamiliar", layer.colours[1], "hatch"), tissue.unfamiliar))
+        if (layer := layers.get(ARTEFACTS_LAYER)) and tissue.clean is not tissue.readable:
+            labels = self._sample(ARTEFACTS_LAYER, grid, region)
+            areas += [
+                (Key(layer.classes[label], layer.colours[label], "hatch"), labels == label)
+                for label in range(1, len(layer.classes))
+            ]
         if layer := layers.get(UNREADABLE_LAYER):
             unreadable = self._sample(UNREADABLE_LAYER, grid, region) > 0
             areas.append((Key("unreadable", layer.colours[1], "hatch"), unreadable))

@@ -13,6 +13,7 @@ SUMMED = (
     *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
     *METHOD_SUMS,
     *("possible_lesion_count", "possible_mm2", "excluded_mm2", "tumour_outside_bed_mm2"),
+    "artefact_mm2",
 )
 CASE_COLUMNS = (
     *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED),
@@ -46,7 +47,7 @@ def _case_row(case: str, model: str | None, rows: Rows) -> Row:
     assessed = [row for row in own if row["tumour_mm2"] is not None]
     totals = dict.fromkeys(CASE_COLUMNS) | {"case": case, "model": model, "slides": len(slides)}
     for name in SUMMED:
-        summed = stored if name in ("tissue_mm2", *METHOD_SUMS) else own
+        summed = stored if name in ("tissue_mm2", "artefact_mm2", *METHOD_SUMS) else own
         values = [row[name] for row in summed if row[name] is not None]
         is_mixed = name in METHOD_SUMS and len(values) < len(summed)
         totals[name] = sum(values) if values and not is_mixed else None

@@ -34,6 +34,7 @@ OVERVIEW_PX = 1400
 # The copy of a tumour bed and exclusions, by whether it is XML.
 REGIONS_FILES = {False: "regions.geojson", True: "regions.xml"}
 TISSUE_LAYER = "tissue"
+ARTEFACTS_LAYER = "artefacts"
 UNREADABLE_LAYER = "unreadable"
 
 

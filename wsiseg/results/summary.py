@@ -101,6 +101,7 @@ class Row(BaseModel):
     possible_mm2: float | None = None
     bed_unassessed_mm2: float | None = None
     tumour_outside_bed_mm2: float | None = None
+    artefact_mm2: float | None = None
 
 
 class Figures(Row):

@@ -27,7 +27,8 @@ Roles = Mapping[str, Role]
 # Each is matched against the whole of a name in its plain form.
 KNOWN: dict[Role, str] = {
     "bed": r"(whole )?tumor|(tumor )?bed|tumor (area|region)",
-    "exclude": r"(exclude|excluded|exclusions?|ignore|ignored|art[ei]facts?)( area| region)?",
+    "exclude": r"(exclude|excluded|exclusions?|ignore|ignored|art[ei]facts?)( area| region)?"
+    r"|ink|folds?|out of focus",
     "tissue": r"tissue",
 }
 # What drawing programs call an area that nobody has named.

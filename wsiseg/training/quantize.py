@@ -11,7 +11,8 @@ from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Array, Region
 from wsiseg.methods.answers import window_probabilities
 from wsiseg.methods.network import most_probable
-from wsiseg.methods.tissue.detection import find_tissue
+from wsiseg.methods.tissue.detection import LIKELY
+from wsiseg.methods.tissue.detector import load_detector
 from wsiseg.models.card import Card, Int8Check
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.familiarity import Familiarity, save_familiarity
@@ -99,7 +100,8 @@ def _on_tissue(
         grid, side = slide.grid(max(overview_grid(slide.frame).mpp, OVERVIEW_MPP)), card.window_px
         overview = slide.read(grid.region, grid.mpp)
         glass = glass_colour(overview) or USUAL_GLASS
-        spots = np.argwhere(find_tissue(overview, grid.mpp, glass)[0]) * grid.mpp / card.mpp
+        tissue = load_detector().chances(overview, grid.mpp, glass)[0] > LIKELY
+        spots = np.argwhere(tissue) * grid.mpp / card.mpp
         corners, amounts = np.unique(spots // side * side, axis=0, return_counts=True)
         # A sliver of tissue would calibrate on glass.
         corners = np.random.default_rng(0).permutation(

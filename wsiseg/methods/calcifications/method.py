@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Array, Colour, Grid, Region, paste
+from wsiseg.geometry import Array, Grid, Region, paste
 from wsiseg.layers import OTHER_COLOURS, TUMOUR_COLOUR, Layer
-from wsiseg.methods.base import Block, Outputs, Survey
+from wsiseg.methods.base import Block, Outputs, Overview, Rough, Survey
 from wsiseg.methods.calcifications.breast import breast_mask, check_pixel_size
 from wsiseg.methods.calcifications.settings import CalcificationSettings
 from wsiseg.methods.tissue.method import halved_towards
@@ -64,13 +64,11 @@ class Breast(_OnFilm):
     def identity(self) -> dict[str, Any]:
         return {"breast_revision": REVISION}
 
-    def rough(
-        self, overview: Array, frame: Frame, grid: Grid, glass: Colour
-    ) -> tuple[Array, Array]:
-        breast = breast_mask(overview, grid.mpp)
+    def rough(self, overview: Overview) -> Rough:
+        breast = breast_mask(overview.pixels, overview.grid.mpp)
         if not breast.any():
             raise SlideError("no breast was found on it; calcifications needs a whole mammogram")
-        return breast, np.zeros_like(breast)
+        return Rough(breast, np.zeros_like(breast))
 
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
         return None

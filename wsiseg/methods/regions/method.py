@@ -64,7 +64,8 @@ class Regions:
 
         grid = survey.frame.grid()
         is_small = grid.region.area <= LEARNT_WHOLE_PX and survey.tissue.all()
-        patches = [read(grid.region)] if is_small else tissue_sample(survey, grid, read)
+        is_whole = is_small and not survey.artefacts_on(grid, grid.region).any()
+        patches = [read(grid.region)] if is_whole else tissue_sample(survey, grid, read)
         return learn_thresholds(
             Basins(rgb, np.ones(rgb.shape[:2], bool), self.settings) for rgb in patches
         )

@@ -1,27 +1,24 @@
-"""The `tissue` layer: detected, or taken from a user's own regions or mask."""
+"""The `tissue` layer, detected or taken from a user's own regions, and the `artefacts` on it."""
 
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Array, Colour, Grid, Region
+from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer
-from wsiseg.methods.base import Block, Outputs, Survey
-from wsiseg.methods.tissue.detection import (
-    SIGHT_PX,
-    bridged,
-    find_tissue,
-    refinement_margin_px,
-    visible,
-)
+from wsiseg.methods.base import Block, Outputs, Overview, Rough, Survey
+from wsiseg.methods.tissue.detection import LIKELY, blur_from, tissue_from, with_scraps
+from wsiseg.methods.tissue.detector import FINDINGS, Detector, load_detector
+from wsiseg.methods.tissue.edge import edge_margin_px, with_exact_edge
+from wsiseg.methods.tissue.focus import blurred_among
+from wsiseg.methods.tissue.marks import marks_from
 from wsiseg.slides.annotations import ANNOTATION_SUFFIXES
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.masks import Mask, read_mask
@@ -29,9 +26,15 @@ from wsiseg.slides.outlines import Outlines, rasterise
 from wsiseg.slides.roles import Drawn, Roles
 
 TISSUE_MPP = 2.0
-EDGE_TILE_PX = 256
 # Raise it when the same slide would get another mask, so that old layers are not taken for new.
-REVISION = 1
+REVISION = 2
+TISSUE = Layer("tissue", "labels", ("glass", "tissue"), ((0, 0, 0), (0, 114, 178)))
+ARTEFACTS = Layer(
+    "artefacts",
+    "labels",
+    ("no artefact", *FINDINGS[1:]),
+    ((0, 0, 0), (255, 120, 0), (0, 190, 190), (110, 200, 0)),
+)
 
 
 def halved_towards(mpp: float, target_mpp: float) -> float:
@@ -44,27 +47,29 @@ class Tissue:
     regions: Path | None = None
     regions_hash: str | None = None
     roles: Roles = field(default_factory=dict, hash=False)
-    name = "tissue"
+    detector: Detector = field(default_factory=load_detector)
+    keeps_artefacts: bool = False
+    name = TISSUE.name
     needs_h_and_e = False
-    layers = (Layer("tissue", "labels", ("glass", "tissue"), ((0, 0, 0), (0, 114, 178))),)
 
-    @classmethod
-    def given(cls, regions: Path, roles: Roles) -> Self:
-        """A mask, or outlines. Those that hold only a tumour bed leave it to be detected."""
-        regions_hash = _meaning_hash(regions, roles)
-        return cls(regions.resolve(), regions_hash, roles) if regions_hash else cls()
+    def within(self, regions: Path, roles: Roles) -> Self:
+        """With a mask, or outlines. Those that hold only a tumour bed leave it to be detected."""
+        if regions_hash := _meaning_hash(regions, roles):
+            return replace(self, regions=regions.resolve(), regions_hash=regions_hash, roles=roles)
+        return self
 
-    def restated(self, identity: dict[str, Any]) -> dict[str, Any]:
-        """Results of format 1 know outlines by their file's bytes."""
-        if self.regions and identity.get("regions_hash") == _bytes_hash(self.regions):
-            if _is_outlines(self.regions) and Drawn(self.regions, self.roles).has_bed:
-                return identity
-            return identity | {"regions_hash": self.regions_hash}
-        return identity
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return (TISSUE,) if self.keeps_artefacts else (TISSUE, ARTEFACTS)
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"revision": REVISION, "regions_hash": self.regions_hash}
+        return {
+            "revision": REVISION,
+            "regions_hash": self.regions_hash,
+            "detector_hash": self.detector.content_hash,
+            "keep_artefacts": self.keeps_artefacts,
+        }
 
     @property
     def details(self) -> dict[str, Any]:
@@ -74,28 +79,37 @@ class Tissue:
         return halved_towards(frame.mpp, TISSUE_MPP)
 
     def reach(self, core: Region, grid: Grid) -> Region:
-        return core.grown(refinement_margin_px(grid.mpp)) & grid.region
+        return core.grown(edge_margin_px(grid.mpp)) & grid.region
 
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
         return None
 
-    def rough(
-        self, overview: Array, frame: Frame, grid: Grid, glass: Colour
-    ) -> tuple[Array, Array]:
-        given = self._given(frame, grid, grid.region)
+    def rough(self, overview: Overview) -> Rough:
+        grid, fine_mpp = overview.grid, self.working_mpp(overview.frame)
+        chances = self.detector.chances(overview.pixels, grid.mpp, overview.glass)
+        marks, dense = marks_from(chances, overview.pixels, grid.mpp, overview.glass)
+        artefacts = None
+        if not self.keeps_artefacts:
+            confirm = partial(blurred_among, grid=grid, mpp=fine_mpp, read=overview.read)
+            artefacts = np.where(marks, marks, blur_from(chances, grid.mpp, confirm))
+        given = self._given(overview.frame, grid, grid.region)
         if given is not None:
-            return given, np.zeros_like(given)
-        return find_tissue(overview, grid.mpp, glass)
+            return Rough(given, np.zeros_like(given), artefacts)
+        likely = (chances[0] > LIKELY) | dense
+        likely = with_scraps(likely, marks > 0, overview.pixels, grid.mpp, overview.glass)
+        return Rough(*tissue_from(likely, grid.mpp), artefacts)
 
     def apply(self, block: Block) -> Outputs:
         survey = block.survey
         tissue = self._given(survey.frame, block.grid, block.region)
         if tissue is None:
-            tissue = _with_exact_edge(block)
+            tissue = with_exact_edge(block)
         tissue &= block.tissue
         if isinstance(drawn := _read_regions(self, survey.frame), Outlines):
             tissue &= ~rasterise(drawn.excluded, block.grid, block.region)
-        return {self.name: tissue[block.core.within(block.region)].view(np.uint8)}
+        labels = tissue[block.core.within(block.region)].view(np.uint8)
+        artefacts = survey.artefacts_on(block.grid, block.core) * labels
+        return {TISSUE.name: labels, ARTEFACTS.name: artefacts}
 
     def _given(self, frame: Frame, grid: Grid, region: Region) -> Array | None:
         """The user's tissue. A file of exclusions alone leaves the rest to be detected."""
@@ -105,26 +119,6 @@ class Tissue:
         if drawn is None or drawn.included.is_empty:
             return None
         return rasterise(drawn.included, grid, region)
-
-
-def _with_exact_edge(block: Block) -> Array:
-    """Only the rim that the survey left in doubt is read again."""
-    survey, region = block.survey, block.region
-    tissue = block.grid.sample(region, survey.grid, survey.inside_tissue)
-    doubtful = block.tissue & ~tissue
-    tiles = region.split(EDGE_TILE_PX)
-    for (_, is_doubtful), run in groupby(
-        tiles, lambda it: (it.y, doubtful[it.within(region)].any())
-    ):
-        if is_doubtful:
-            part = Region.around(run)
-            seen = part.grown(SIGHT_PX) & region
-            shows = visible(block.read(seen, block.grid.mpp), survey.glass)[part.within(seen)]
-            tissue[part.within(region)] |= shows & doubtful[part.within(region)]
-    if block.unseen is not None:
-        rough = block.grid.sample(region, survey.grid, lambda part: survey.tissue[part.slices])
-        tissue |= block.unseen & rough
-    return bridged(tissue, block.grid.mpp)
 
 
 @lru_cache(maxsize=2)

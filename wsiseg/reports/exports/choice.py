@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wsiseg.errors import UsageError
 from wsiseg.reports.counts import method_layers
-from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.results.result import ARTEFACTS_LAYER, TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Summary
 
 OBJECT_FORMATS = ("geojson", "ome-zarr", "xml")
@@ -23,7 +23,11 @@ def untrusted_model(summary: Summary, layer: str) -> str | None:
 def caveat_layers(result: Result) -> list[str]:
     """The layers that mark some area as not assessed."""
     summary = result.summary
-    names = [*(f"{model}.unfamiliar" for model in summary.models), UNREADABLE_LAYER]
+    names = [
+        *(f"{model}.unfamiliar" for model in summary.models),
+        ARTEFACTS_LAYER,
+        UNREADABLE_LAYER,
+    ]
     return [name for name in names if name in summary.layers and _holds_anything(result, name)]
 
 
