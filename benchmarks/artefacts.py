@@ -16,6 +16,7 @@ from PIL import Image
 
 import wsiseg
 from benchmarks.mosaics import DATA
+from benchmarks.public_data import large_data
 from wsiseg.datasets.svs import write_svs
 from wsiseg.geometry import Region, paste
 
@@ -27,9 +28,13 @@ INKS = {
     "violet": (125, 45, 175),
     "orange": (240, 140, 20),
 }
-# A carcinoma among benign fields, and whole biopsies.
-SPOILT = ["troublesome/ring_clean.tif", "real-slides/crohn-biopsy.tif"]
-TURNED = [*SPOILT[1:], "real-slides/mucinous-carcinoma.tif", "slides/CMU-1-Small-Region.svs"]
+TURNED = [
+    "real-slides/crohn-biopsy.tif",
+    "real-slides/mucinous-carcinoma.tif",
+    "slides/CMU-1-Small-Region.svs",
+]
+# Of a carcinoma that `colon`'s members never saw, in pixels of 1 µm.
+CARCINOMA = "atlas/extramural-venous-invasion/HE.dzi", Region(17_000, 6_500, 2_200, 2_200)
 PEN_UM, BLUR_UM, FOLD_UM = 250, 6, 150
 
 
@@ -91,10 +96,9 @@ def figures(result, where, mpp):
     return np.array([nuclei, ((layer(result, "colon") == 2) & where).sum()])
 
 
-def spoil(work, name):
-    (folder := work / Path(name).stem).mkdir(parents=True, exist_ok=True)
-    (rgb, mpp), places = read(name, 1), {}
-    rgb, mpp = (cv2.resize(rgb, None, fx=mpp, fy=mpp), 1) if mpp > 1 else (rgb, mpp)
+def spoil(work, name, rgb, mpp=1):
+    (folder := work / name).mkdir(parents=True, exist_ok=True)
+    places = {}
     write(folder / "clean.svs", rgb, mpp)
     for kind, pixels, places[kind] in spoilt_copies(rgb, mpp):
         write(folder / f"{kind}.svs", pixels, mpp)
@@ -142,8 +146,10 @@ def turn(work, name):
 def main(work):
     for name in TURNED:
         turn(Path(work), name)
-    for name in SPOILT:
-        spoil(Path(work), name)
+    with wsiseg.open_slide(large_data() / CARCINOMA[0]) as slide:
+        spoil(Path(work), "carcinoma", slide.read(CARCINOMA[1], 1))
+    with wsiseg.open_slide(DATA / "troublesome" / "ring_clean.tif") as slide:
+        spoil(Path(work), "mosaic", slide.read(slide.grid(1).region, 1))
 
 
 if __name__ == "__main__":

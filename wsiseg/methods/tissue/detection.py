@@ -5,8 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from wsiseg.geometry import Array, Colour
-from wsiseg.methods.tissue.masks import lumens_in, morph, pieces_holding
+from wsiseg.geometry import Array
+from wsiseg.methods.tissue.masks import lumens_in, pieces_holding
 
 # The labels of the artefacts, which are also their places among the detector's findings.
 INK, OUT_OF_FOCUS, FOLD = 1, 2, 3
@@ -15,8 +15,6 @@ LIKELY = 127
 SMALLEST_PIECE_UM2 = 1_500
 SMALLEST_PIECE_PX = 8
 SMALLEST_BLUR_UM2 = 20_000
-# Grey levels by which red and blue exceed green. Lenses and JPEG give dark marks a coloured fringe.
-LEAST_MAGENTA, FRINGE_PX, LARGEST_SCRAP_UM2 = 10, 4, 30_000
 # An artefact fades out, and its rim still misleads a method.
 RIM_UM = 12
 
@@ -31,15 +29,6 @@ def blur_from(chances: Array, mpp: float, blurred_among: Callable[[Array], Array
 
 def with_rim(labels: Array, mpp: float) -> Array:
     return cv2.dilate(labels, np.ones((2 * max(1, round(RIM_UM / mpp)) + 1,) * 2, np.uint8))
-
-
-def with_scraps(tissue: Array, marks: Array, rgb: Array, mpp: float, glass: Colour) -> Array:
-    """Adds the walls and fragments, coloured as H&E, that the detector cannot tell from dust."""
-    red, green, blue = cv2.split(cv2.transform(rgb, np.diag(np.divide(240, glass))))
-    is_magenta = cv2.subtract(cv2.min(red, blue), green) >= LEAST_MAGENTA
-    stained = is_magenta > morph(marks, cv2.MORPH_DILATE, FRINGE_PX)
-    lone = stained > morph(tissue, cv2.MORPH_DILATE, FRINGE_PX)
-    return np.asarray(tissue | (stained > pieces_holding(lone, lone, LARGEST_SCRAP_UM2 / mpp**2)))
 
 
 def tissue_from(likely: Array, mpp: float) -> tuple[Array, Array]:

@@ -58,11 +58,9 @@ def _is_own_stain(colours: Array, tissue: Array, glass: Colour) -> Array:
 
 
 def _is_long(found: Array, ids: Array) -> Array:
-    widths = np.zeros(ids.max() + 1, np.float32)
-    np.maximum.at(
-        widths, ids, 2 * cv2.distanceTransform(found.view(np.uint8), cv2.DIST_L2, 3)[found]
-    )
-    return np.asarray(np.sqrt(np.bincount(ids) / LEAST_ELONGATION) >= widths)
+    radii = np.zeros(ids.max() + 1, np.float32)
+    np.maximum.at(radii, ids, cv2.distanceTransform(found.view(np.uint8), cv2.DIST_L2, 3)[found])
+    return np.asarray(np.sqrt(np.bincount(ids) / LEAST_ELONGATION) / 2 >= radii)
 
 
 def _stands_out(pieces: Array, ids: Array, rgb: Array, is_glass: Array, is_ink: Array) -> Array:

@@ -14,7 +14,8 @@ from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer
 from wsiseg.methods.base import Block, Outputs, Overview, Rough, Survey
-from wsiseg.methods.tissue.detection import LIKELY, blur_from, tissue_from, with_scraps
+from wsiseg.methods.tissue.colours import mended
+from wsiseg.methods.tissue.detection import LIKELY, blur_from, tissue_from
 from wsiseg.methods.tissue.detector import FINDINGS, Detector, load_detector
 from wsiseg.methods.tissue.edge import edge_margin_px, with_exact_edge
 from wsiseg.methods.tissue.focus import blurred_among
@@ -96,7 +97,7 @@ class Tissue:
         if given is not None:
             return Rough(given, np.zeros_like(given), artefacts)
         likely = (chances[0] > LIKELY) | dense
-        likely = with_scraps(likely, marks > 0, overview.pixels, grid.mpp, overview.glass)
+        likely = mended(likely, marks > 0, overview.pixels, grid.mpp, overview.glass)
         return Rough(*tissue_from(likely, grid.mpp), artefacts)
 
     def apply(self, block: Block) -> Outputs:
