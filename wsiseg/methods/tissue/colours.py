@@ -34,8 +34,8 @@ def mended(tissue: Array, marks: Array, rgb: Array, mpp: float, glass: Colour) -
     clear = is_magenta & (contrast > cv2.convertScaleAbs(fringe, alpha=FRINGE_SHARE))
     if 2 * np.count_nonzero(tissue & is_magenta) > np.count_nonzero(tissue & unmarked):
         stained = (is_coloured | (magenta >= FAINT_MAGENTA)) & unmarked & tissue
-        # A crack or a hair is never quite grey either.
-        stained &= brightest - darkest >= fringe // 6
+        # Something as dark as a crack or a hair is never quite grey.
+        stained &= (fringe < WHITE // 2) | (brightest - darkest >= fringe // 6)
         side = round(STAINED_WITHIN_UM / mpp) | 1
         near = cv2.blur(stained * np.uint8(255), (side, side)) > STAINED_SHARE * 255
         tissue = tissue & (near | _may_cover(tissue & near, ~unmarked, brightest, mpp))
