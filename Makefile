@@ -32,6 +32,9 @@ bench-real: .venv/installed
 	.venv/bin/python -m benchmarks.public_data
 	.venv/bin/python -m benchmarks.real_slides $(WORK)
 	.venv/bin/python -m benchmarks.against_release $(WORK)
+	.venv/bin/python -m benchmarks.thumbnails $(WORK)/thumbnails
+	.venv/bin/python -m benchmarks.artefacts $(WORK)/artefacts
+	.venv/bin/python -m benchmarks.tissue_time $(WORK)
 
 .venv-peers/installed: .venv-peers/pyvenv.cfg benchmarks/peers/requirements.txt
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
