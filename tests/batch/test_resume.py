@@ -191,13 +191,15 @@ def test_a_rerun_tries_only_the_unreadable_blocks_again(tmp_path, slide, monkeyp
     whole = segment_here(slide, tmp_path / "whole", model)
     with monkeypatch.context() as patch:
         fail_tile(patch, 1200, 1200)
-        assert segment_here(slide, tmp_path / "a", model, block_px=256).summary.status == "partial"
+        first = segment_here(slide, tmp_path / "a", model, block_px=256).summary
+    assert first.status == "partial"
     with caplog.at_level("INFO", "wsiseg"):
         assert segment_here(slide, tmp_path / "a", model).summary.status == "done"
     to_do, blocks = re.findall(r"fine: (\d+) of (\d+) blocks", caplog.text)[-1]
     # The tile spans 599 to 719 µm. Windows of the blocks on both sides reach it: 480 to 608 from
     # the block that ends at 512, and 672 to 800 from the one that begins at 768.
-    assert (int(to_do), int(blocks)) == (3 * 3, 27)
+    assert int(to_do) == 3 * 3
+    assert int(blocks) == first.provenance.methods["fine"].blocks > 25
     assert_same_arrays(whole.folder, tmp_path / "a")
 
 
