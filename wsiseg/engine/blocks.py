@@ -13,15 +13,15 @@ from wsiseg.engine.margins import Inboxes
 from wsiseg.engine.objects.tasks import keep_pieces
 from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
 from wsiseg.engine.sharing import Work
-from wsiseg.engine.survey import load_survey
+from wsiseg.engine.survey import REMEMBERED_BYTES, load_survey
 from wsiseg.geometry import Array, BoxUm, Grid, Region
 from wsiseg.methods.base import Block, Margins, Method, Survey
 from wsiseg.results.files import flushing
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.slides.slide import Tiles
 
-# Decoded tiles: enough for the reads of several methods, or for one row of a network's windows.
-SHARED_BYTES, REMEMBERED_BYTES = 192 << 20, 16 << 20
+# Decoded tiles: enough for the reads of several methods.
+SHARED_BYTES = 192 << 20
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ SURVEY_MOST_PX = 16_000_000
 SURVEY_LEAST_PX = 1_000
 SURVEY_FILE = "survey.npz"
 SHOWN_AROUND_BREAST_UM = 2500
+# Decoded tiles: enough for one row of a network's windows, or of closer looks.
 REMEMBERED_BYTES = 16 << 20
 
 
