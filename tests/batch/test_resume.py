@@ -199,7 +199,7 @@ def test_a_rerun_tries_only_the_unreadable_blocks_again(tmp_path, slide, monkeyp
     # The tile spans 599 to 719 µm. Windows of the blocks on both sides reach it: 480 to 608 from
     # the block that ends at 512, and 672 to 800 from the one that begins at 768.
     assert int(to_do) == 3 * 3
-    assert int(blocks) == first.provenance.methods["fine"].blocks > 25
+    assert int(blocks) == first.provenance.methods["fine"].blocks == 26
     assert_same_arrays(whole.folder, tmp_path / "a")
 
 
