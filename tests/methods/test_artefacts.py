@@ -11,6 +11,7 @@ import wsiseg
 from tests.support import assert_same_arrays, network, run, segment_here
 from wsiseg.datasets.drawn import GLASS, Drawing, ellipse
 from wsiseg.methods.nuclei.method import Nuclei
+from wsiseg.methods.tissue.method import Tissue
 from wsiseg.reports.viewer.scene import Scene
 
 MPP = 2
@@ -87,6 +88,19 @@ def test_ink_stays_out_of_the_levels_that_find_nuclei(tmp_path, ink):
     searched_mm2 = summary.tissue_mm2 - summary.artefact_mm2
     assert summary.nuclei_per_mm2 == pytest.approx(summary.nuclei_count / searched_mm2)
     assert summary.status == "partial"
+
+
+def test_a_fold_that_is_kept_leaves_the_other_nuclei_alone(tmp_path):
+    rgb = Drawing(1000, 800, ellipse(500, 400, 600), ellipse(500, 400, 300)).paint(1)
+    fold, counts = band(rgb.shape[:2], 25), []
+    folded = np.where(fold[..., None], rgb * (np.roll(rgb, 15, 0) / GLASS).clip(0, 1) ** 4, rgb)
+    for name, pixels in {"a": rgb, "b": folded.astype(np.uint8)}.items():
+        result = segmented(
+            tmp_path / name, pixels, Nuclei(), mpp=1, tissue=Tissue(keeps_artefacts=True)
+        )
+        [centres] = result.object_batches("nuclei", ["y_um", "x_um"])
+        counts.append(np.count_nonzero(~band(rgb.shape[:2], 60)[*centres.T.astype(int)]))
+    assert counts[1] == pytest.approx(counts[0], rel=0.02)
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,14 @@ import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.methods.base import Survey
-from wsiseg.stains import Stains, estimate_stains
+from wsiseg.stains import Stains, estimate_stains, optical_density
 
 PATCH_PX = 128
 PATCHES = 64
+# A patch is as dense as this percentile of its pixels. It is left out of estimates of the stain if
+# that is above a least optical density, and well above that of all but a few other patches.
+DENSE_PERCENTILE, LEAST_FOLD_DENSITY = 95, 1.0
+USUAL_PERCENTILE, MOST_OF_USUAL = 85, 1.4
 
 
 def tissue_sample(survey: Survey, grid: Grid, read: Callable[[Region], Array]) -> list[Array]:
@@ -29,8 +33,20 @@ def tissue_sample(survey: Survey, grid: Grid, read: Callable[[Region], Array]) -
     return [read(patch) for patch in sorted(islice(clear, PATCHES))]
 
 
+def stain_sample(survey: Survey, grid: Grid, read: Callable[[Region], Array]) -> list[Array]:
+    """Without the few patches that are far denser than the rest, as on a fold that was missed."""
+    if not (patches := tissue_sample(survey, grid, read)):
+        return []
+    densities = [
+        np.percentile(optical_density(patch, survey.glass).mean(axis=2), DENSE_PERCENTILE)
+        for patch in patches
+    ]
+    most = max(LEAST_FOLD_DENSITY, MOST_OF_USUAL * np.percentile(densities, USUAL_PERCENTILE))
+    return [patch for patch, density in zip(patches, densities, strict=True) if density <= most]
+
+
 def slide_stains(survey: Survey, mpp: float, read: Callable[[Region], Array]) -> Stains:
     """For `Method.learn`: the slide's stains, from patches at the working resolution `mpp`."""
-    patches = tissue_sample(survey, survey.frame.grid(mpp), read)
+    patches = stain_sample(survey, survey.frame.grid(mpp), read)
     pixels = [np.zeros((0, 3), np.uint8), *(patch.reshape(-1, 3) for patch in patches)]
     return estimate_stains(np.concatenate(pixels), survey.glass)

@@ -12,7 +12,7 @@ from wsiseg.layers import Layer
 from wsiseg.methods.base import Block, Outputs, Survey, require_fine_enough
 from wsiseg.methods.nuclei.contrast import Levels, learn_levels
 from wsiseg.methods.nuclei.refiner import Refiner, load_refiner
-from wsiseg.methods.sampling import tissue_sample
+from wsiseg.methods.sampling import stain_sample
 from wsiseg.methods.tissue.method import halved_towards
 from wsiseg.records import Strict
 from wsiseg.slides.frame import Frame
@@ -23,7 +23,7 @@ NEAR_ENOUGH = 0.12
 COARSEST_MPP = 1.0
 MARGIN_UM = 36
 # Raise it when the same slide would get other nuclei, so that old layers are not taken for new.
-REVISION = 1
+REVISION = 2
 
 
 class NucleiSettings(Strict):
@@ -61,7 +61,7 @@ class Nuclei:
 
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> Levels:
         grid = survey.frame.grid(self.working_mpp(survey.frame))
-        return learn_levels(tissue_sample(survey, grid, read), grid.mpp, survey.glass)
+        return learn_levels(stain_sample(survey, grid, read), grid.mpp, survey.glass)
 
     def apply(self, block: Block) -> Outputs:
         from wsiseg.methods.nuclei.segmentation import find_nuclei
