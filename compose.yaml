@@ -36,7 +36,7 @@ services:
     <<: *service
     entrypoint: >-
       dask worker tls://scheduler:8786 --nthreads 1 --no-nanny --no-dashboard --memory-limit 0
-      --death-timeout 60 --worker-class wsiseg.batch.worker.PrivateWorker
+      --death-timeout 60 --worker-class wsiseg.cluster.worker.PrivateWorker
       --tls-ca-file /keys/cert.pem --tls-cert /keys/cert.pem --tls-key /keys/key.pem
     restart: on-failure:20
     deploy: {replicas: "${WORKERS:-2}"}

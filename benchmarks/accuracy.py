@@ -12,7 +12,7 @@ import numpy as np
 import wsiseg
 from benchmarks import mosaics
 from wsiseg.evaluation.metrics import dice
-from wsiseg.reports.assessed import envelope_of
+from wsiseg.measure.assessed import envelope_of
 from wsiseg.slides.outlines import rasterise
 
 SHIFTS = {

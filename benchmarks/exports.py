@@ -13,8 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from wsiseg.reports.exports.choice import choose_layers
-from wsiseg.reports.exports.export import export
+from wsiseg.exports.export import export
+from wsiseg.exports.selection import choose_layers
 from wsiseg.results.result import Result, open_result
 
 FORMATS = ("geojson", "ome-tiff", "ome-zarr")

@@ -22,7 +22,7 @@ from tests.support import segment_here
 from wsiseg.datasets.glas import GLAS_MPP, load_glas
 from wsiseg.geometry import Region
 from wsiseg.methods.glands.features import Superpixels
-from wsiseg.methods.glands.method import Glands, GlandSettings
+from wsiseg.methods.glands.method import Glands
 from wsiseg.methods.glands.probability import gland_probability
 from wsiseg.training.glands import GlandTraining, fit_classifier, gland_images
 
@@ -64,7 +64,7 @@ def image_scores(found, truth):
 def speed(folder):
     """A mosaic that is 4,096 px a side at the working resolution, all of it tissue."""
     images = [each for each in glas_images("test") if each.labels.shape == (522, 775)]
-    canvas, method = Region(0, 0, 8191, 8191), Glands.of(GlandSettings())
+    canvas, method = Region(0, 0, 8191, 8191), Glands()
     mosaic = Mosaic(canvas, GLAS_MPP, list(zip(canvas.tiles(775, 522), cycle(images))))
     path = mosaic.write(folder / "glands.svs")
     with wsiseg.open_slide(path) as slide:

@@ -10,7 +10,7 @@ import wsiseg
 from benchmarks import mosaics
 
 SLIDE_MPP = 0.499
-GRID = {"mpp": SLIDE_MPP, "window": 512, "stride": 448}
+GRID = {"mpp": SLIDE_MPP, "window": 512, "stride": 448, "mean": 0, "std": 1}
 U_NET_STEPS = 200
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.timing import run_wsiseg
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 
 COUNTS = (50, 500)
 

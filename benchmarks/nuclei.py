@@ -21,7 +21,6 @@ from wsiseg.datasets.public import MONUSEG_MPP, load_monuseg
 from wsiseg.evaluation.metrics import nuclei_scores
 from wsiseg.geometry import Region
 from wsiseg.methods.nuclei.method import Nuclei
-from wsiseg.methods.nuclei.refiner import load_refiner
 from wsiseg.methods.nuclei.segmentation import find_nuclei
 
 
@@ -38,7 +37,7 @@ def accuracy(examples, folder):
     for name, method in {
         "scikit-image": lambda example: baseline_nuclei(example.read().rgb),
         "wsiseg": stored(Nuclei()),
-        "wsiseg, refined": stored(Nuclei(load_refiner())),
+        "wsiseg, refined": stored(Nuclei(refiner="bundled")),
     }.items():
         scores = [nuclei_scores(method(each), each.read().objects) for each in examples]
         aji, pq = ([score[key] for score in scores] for key in ("aji", "pq"))
@@ -55,7 +54,7 @@ def speed(images, folder, side_px):
     _, baseline = cpu_seconds(lambda: [baseline_nuclei(image.rgb) for image in images])
     baseline_rate = len(images) * (MONUSEG_MPP**2) / baseline
     print(f"scikit-image, in memory: {baseline_rate:.2f} mm²/s")
-    for name, method in [("wsiseg", Nuclei()), ("wsiseg, refined", Nuclei(load_refiner()))]:
+    for name, method in [("wsiseg", Nuclei()), ("wsiseg, refined", Nuclei(refiner="bundled"))]:
         started = time.process_time()
         summary = segment_here(slide, folder / name, method).summary
         rate = summary.tissue_mm2 / (time.process_time() - started)

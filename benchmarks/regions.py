@@ -8,8 +8,8 @@ import numpy as np
 from skimage import graph, segmentation
 
 from benchmarks.timing import cpu_seconds
-from wsiseg.methods.regions.basins import colour_gradient, find_basins
 from wsiseg.methods.regions.segmentation import segment_regions
+from wsiseg.methods.regions.watershed import colour_gradient, find_basins
 
 # The distance in RGB at which the baseline stops, which gives it about the same accuracy.
 BASELINE_DISTANCE = 30

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.against_release import commands_of
 from benchmarks.timing import run_timed
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.models.folder import BUNDLED
 
 

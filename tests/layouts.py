@@ -5,7 +5,7 @@ import shapely
 import tifffile
 from PIL import Image
 
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.slides.outlines import rasterise
 
 SIDE_UM = 600

@@ -13,13 +13,14 @@ import tifffile
 from onnx import TensorProto, helper, numpy_helper
 
 import wsiseg
-from wsiseg.batch.choices import choose_methods
+from wsiseg.batch.selection import choose_methods
 from wsiseg.batch.settings import Settings
-from wsiseg.batch.steps import check_slide, process_slide
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.cluster.in_process import InProcess
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.engine import journal
-from wsiseg.engine.job import SlideJob
+from wsiseg.engine.job import SlideJob, close_slides
 from wsiseg.methods.tissue.method import Tissue
+from wsiseg.pipeline.steps import check_slide, process_slide
 from wsiseg.results.manifest import MANIFEST_FILE, Manifest, listing
 from wsiseg.results.summary import Measuring
 from wsiseg.slides.tiff_pages import Pieces
@@ -27,24 +28,27 @@ from wsiseg.slides.tiff_pages import Pieces
 WSISEG = [sys.executable, "-m", "wsiseg"]
 
 
-def convolution_model(folder, weights, bias, classes, mpp, window, stride, **options):
+def convolution_model(folder, weights, bias, classes, mpp, window, stride, pad=None, **options):
     """A model of one convolution, imported as a user would."""
     weights, bias = np.asarray(weights, np.float32), np.asarray(bias, np.float32)
+    pad = weights.shape[-1] // 2 if pad is None else pad
     graph = helper.make_graph(
-        [
-            helper.make_node(
-                "Conv", ["rgb", "w", "b"], ["logits"], pads=[weights.shape[-1] // 2] * 4
-            )
-        ],
+        [helper.make_node("Conv", ["rgb", "w", "b"], ["logits"], pads=[pad] * 4)],
         "convolution",
         [helper.make_tensor_value_info("rgb", TensorProto.FLOAT, ["n", 3, "h", "w"])],
-        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["n", len(bias), "h", "w"])],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, None)],
         [numpy_helper.from_array(weights, "w"), numpy_helper.from_array(bias, "b")],
     )
     file = folder.with_suffix(".onnx")
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), file)
     wsiseg.import_model(
-        file, folder, mpp=mpp, window=window, stride=stride, classes=classes, **options
+        file,
+        folder,
+        mpp=mpp,
+        window=window,
+        stride=stride,
+        classes=classes,
+        **{"mean": 0, "std": 1} | options,
     )
     return folder
 
@@ -100,19 +104,16 @@ def assert_same_arrays(one, other):
 def segment_here(path, folder, *methods, tissue=None, measuring=None, **options):
     """A slide's own steps in this process, for tests that need many runs and no cluster."""
     job = SlideJob(path, folder, tissue or Tissue(), methods, **options)
-    checked = check_slide(job, dry_run=False)
-    steps = process_slide(job, checked, None, measuring or Measuring(), 1, lambda share: None)
-    results = None
+
+    def steps():
+        checked = check_slide(job, dry_run=False)
+        yield from process_slide(job, checked, None, measuring or Measuring(), 1, lambda _: None)
+
     try:
-        while True:
-            tasks, results = steps.send(results), []
-            for task in tasks:
-                results.append(task.call())
-                task.on_done(results[-1])
-    except StopIteration:
-        return wsiseg.open_result(folder)
+        InProcess().run([steps()])
     finally:
-        job.slide.close()
+        close_slides()
+    return wsiseg.open_result(folder)
 
 
 def network(model, precision=None, tta=False):

@@ -10,7 +10,7 @@ from tests.support import with_startup_code
 
 WITHOUT_EXTRAS = """
     import sys
-    extras = ["torch", "onnx", "onnxruntime", "albumentations", "scipy", "timm"]
+    extras = ["torch", "onnx", "onnxruntime", "albumentations", "scipy", "timm", "h5py"]
     sys.modules.update(dict.fromkeys(extras))
     sys.path.insert(0, {wheel!r})
 """
@@ -36,6 +36,8 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
         )
 
     assert str(tmp_path) in python("-c", "import wsiseg; print(wsiseg.__file__)").stdout
+    everything = "import sys; del sys.modules['scipy']; from wsiseg import *; from_torch, train"
+    assert python("-c", everything).stderr == ""
     done = python("-m", "wsiseg", "demo")
     errors = [abs(float(error)) for error in re.findall(r"([-+]\d+\.\d+)%", done.stdout)]
     assert (done.returncode, done.stderr, "drawn" in done.stdout, len(errors)) == (0, "", True, 5)

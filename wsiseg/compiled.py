@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numba
 
+from wsiseg import union_find
 from wsiseg.geometry import Array
 
 
@@ -17,13 +18,7 @@ def compiled[Function: Callable[..., Any]](function: Function) -> Function:
         return cast(Function, numba.njit(function, **options))
 
 
-@compiled
-def root_of(parents: Array, member: int) -> int:
-    """The member that stands for a set in a union-find forest."""
-    while parents[member] != member:
-        parents[member] = parents[parents[member]]
-        member = parents[member]
-    return member
+root_of = compiled(union_find.root_of)
 
 
 @compiled

@@ -159,6 +159,22 @@ class Grid:
         )
 
 
+@dataclass(frozen=True)
+class Tiling:
+    """Square tiles in pixels of `mpp`, whose corners lie `stride_px` apart from the slide's own."""
+
+    mpp: float
+    size_px: int
+    stride_px: int
+
+    def starting_in(self, region: Region) -> list[Region]:
+        """Row by row."""
+        stride = self.stride_px
+        columns = range(-(-region.x // stride) * stride, region.right, stride)
+        rows = range(-(-region.y // stride) * stride, region.bottom, stride)
+        return [Region(x, y, self.size_px, self.size_px) for y in rows for x in columns]
+
+
 def paste(target: Array, target_region: Region, source: Array, source_region: Region) -> None:
     """Copy what the two regions share, between arrays whose first axes are (y, x)."""
     shared = target_region & source_region

@@ -84,3 +84,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise UsageError(f"{path}: expected lines of the form 'key: value'")
     return values
+
+
+def yaml_value(text: str, origin: str) -> Any:
+    try:
+        return yaml.load(text, _NoRepeatedKeys)
+    except yaml.YAMLError as error:
+        raise UsageError(f"{origin}: {' '.join(str(error).split())}") from error

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from tests.support import with_startup_code
-from wsiseg.batch import gpus
-from wsiseg.batch.choices import choose_methods
+from wsiseg.batch.selection import choose_methods
 from wsiseg.batch.settings import Settings
+from wsiseg.cluster import gpus
 from wsiseg.errors import UsageError
 from wsiseg.threads import usable_cores
 
@@ -34,7 +34,7 @@ def test_a_gpu_that_cannot_be_used_means_the_cpu(tmp_path, monkeypatch, two_gpus
         with_startup_code(tmp_path / "site", STAND_INS[cause])["PYTHONPATH"]
     )
     [method] = choose_methods(Settings(model=["demo"]))
-    assert method.precision == "int8"
+    assert method.running.precision == "int8"
     assert "running on the CPU, since" in caplog.text
     with pytest.raises(UsageError, match=cause.replace("GPU 0", "GPU 99")):
         choose_methods(Settings(model=["demo"], device="cuda"))

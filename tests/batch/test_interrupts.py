@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from wsiseg.batch.interrupts import uninterrupted
+from wsiseg.cluster.interrupts import uninterrupted
 
 
 def test_ctrl_c_arrives_once_the_call_is_over():

@@ -80,7 +80,7 @@ def test_every_good_slide_is_done_and_every_bad_one_has_its_reason(tmp_path, sli
 def test_a_decoder_that_crashes_or_hangs_costs_only_its_slide(tmp_path, slide, pixel, segmented):
     faulty_decoder = """
         import os, signal, sys, time
-        if "wsiseg.batch.nursery" in sys.orig_argv:
+        if "wsiseg.cluster.forkserver" in sys.orig_argv:
             from wsiseg.slides.slide import Slide
             sound = Slide.read_around_damage
             def faulty(self, region, *others, **options):

@@ -9,7 +9,7 @@ import pytest
 import wsiseg
 from tests.batch.processes import assert_only_answers_its_own
 from tests.support import assert_same_arrays, journalled_blocks
-from wsiseg.batch import job_queue
+from wsiseg.cluster import job_queue
 from wsiseg.errors import RunStopped, UsageError
 
 RUNS_THE_JOB = 'cp "$1" job.$$; setsid bash job.$$ >/dev/null 2>&1 & echo $! | tee -a jobs'

@@ -24,7 +24,7 @@ from tests.support import (
     wait_until,
     with_startup_code,
 )
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.results.files import sole_writer
 
@@ -33,7 +33,7 @@ WORKERS = 2
 # Notes each block as its task begins.
 WITNESS = """
     import sys
-    if "wsiseg.batch.nursery" in sys.orig_argv:
+    if "wsiseg.cluster.forkserver" in sys.orig_argv:
         from wsiseg.engine import blocks
         sound = blocks.run_block
         def run_block(job, plan, tissue, core, tiles):
@@ -180,7 +180,7 @@ def test_what_was_made_otherwise_is_replaced_only_on_request(tmp_path, slide, pi
 def test_an_overwrite_that_fails_keeps_the_old_result(tmp_path, slide, pixel, monkeypatch):
     folder = segment_here(slide, tmp_path / "a", network(pixel)).folder
     before = stamps(folder)
-    monkeypatch.setattr("wsiseg.reports.rebuild.slide_pages", lambda *_: 1 / 0)
+    monkeypatch.setattr("wsiseg.pipeline.reporting.slide_pages", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         segment_here(slide, folder, network(pixel, tta=True), overwrite=True)
     assert stamps(folder) == before

@@ -146,7 +146,7 @@ def test_a_card_or_outlines_that_mean_the_same_are_the_same(lab):
 def test_layers_of_an_earlier_revision_are_not_taken_for_new(lab, monkeypatch):
     slide, model = lab.scan("a.svs"), network(lab.model)
     segment_here(slide, lab.home / "a", model)
-    monkeypatch.setattr(network_module, "REVISION", network_module.REVISION + 1)
+    monkeypatch.setattr(network_module.NetworkMethod, "revision", 2)
     with pytest.raises(SlideError, match="the way that wsiseg computes 'pixel' has changed"):
         segment_here(slide, lab.home / "a", model)
 

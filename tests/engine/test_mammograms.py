@@ -29,7 +29,7 @@ def out(tmp_path_factory):
         films.write_picture(folder / name, FILM)
     films.write_dicom(folder / "film.dcm", FILM)
     films.write_dicom(folder / "IM0001", FILM, inverted=True)
-    outcome = wsiseg.segment(folder, out, method="calcifications", mpp=200, block_px=128, workers=1)
+    outcome = wsiseg.segment(folder, out, method="calcifications", mpp=200, block_px=128, workers=0)
     assert [row["status"] for row in outcome.rows] == ["done"] * 5
     return out
 

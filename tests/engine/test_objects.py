@@ -1,7 +1,6 @@
 """Objects across blocks, through a method that only hands over a picture of ids."""
 
 import json
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -18,39 +17,24 @@ import wsiseg
 from tests.ome import validate_and_read
 from tests.support import assert_same_arrays, fail_tile, segment_here
 from wsiseg.layers import Layer
+from wsiseg.methods.base import Part
 
 MPP = 2.0
 PINK = (200, 110, 180)
 EVERY_COLUMN = ("stain", "colour", "neighbours")
 
 
-@dataclass(frozen=True, eq=False)
-class Given:
+class Given(wsiseg.Method):
     """Its blocks name the same objects differently, as a real method's would."""
 
-    truth: np.ndarray
-    options: dict
-    name = "things"
-    needs_h_and_e = False
-    identity = details = property(lambda self: {})
+    name, mpp, revision = "things", MPP, 1
 
-    @property
-    def layers(self):
-        return (Layer("things", "objects", ("none", "thing"), ((0, 0, 0),) * 2, **self.options),)
-
-    def working_mpp(self, frame):
-        return MPP
-
-    def reach(self, core, grid):
-        return core
-
-    def learn(self, survey, read):
-        return None
+    def __init__(self, truth, options):
+        self.truth, self.layers = truth, (Layer("things", "objects", ("none", "thing"), **options),)
 
     def apply(self, block):
-        area = block.core.coarser(self.layers[0].step).grown(1)
-        own = np.pad(self.truth, 1, mode="edge")[area.y + 1 :, area.x + 1 :]
-        return {"things": own[: area.height, : area.width] * (1 + block.core.x + 2 * block.core.y)}
+        own = self.truth[block.region.coarser(self.layers[0].step).slices]
+        return Part(own * (1 + block.core.x + 2 * block.core.y), block.region)
 
 
 def write_slide(path, shape, rgb=None):
@@ -130,7 +114,7 @@ def test_geojson_holds_each_object_once_with_its_own_pixels(tmp_path_factory, va
     folder = tmp_path_factory.mktemp("case")
     result = objects_of(folder, blobs(1, (512, 24), values, sigma).repeat(2, 0)[1:], 256)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("wsiseg.reports.exports.object_tracing.TILE_WIDTH_PX", 12)
+        patch.setattr("wsiseg.exports.object_tracing.TILE_WIDTH_PX", 12)
         [file] = wsiseg.export(result.folder, "geojson", folder / "a.geojson")
     features = json.loads(file.read_text())["features"]
     features.sort(key=lambda feature: feature["properties"]["measurements"]["id"])

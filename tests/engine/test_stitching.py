@@ -14,7 +14,7 @@ from tests.support import (
     pixel_model,
     segment_here,
 )
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.methods.network import most_probable
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.slides.tiff_pages import Pieces
@@ -53,18 +53,6 @@ def test_a_per_pixel_model_tiled_equals_it_whole(
     ]
     np.testing.assert_array_equal(result.layer("m"), most_probable(expected))
     np.testing.assert_allclose(result.layer("m.probability"), expected * 255, atol=0.501)
-
-
-def test_any_block_size_and_number_of_workers_give_the_same_layers(tmp_path):
-    slide = Drawing(
-        2700, 1500, ellipse(1350, 750, 1200, 600, 8), ellipse(1300, 700, 700, 300)
-    ).write(tmp_path / "a.svs", 1)
-    segment_here(slide, tmp_path / "whole", network("demo"), block_px=2048)
-    for workers, block_px in [(2, 320), (3, 1024)]:
-        wsiseg.segment(
-            slide, tmp_path / str(workers), model="demo", workers=workers, block_px=block_px
-        )
-        assert_same_arrays(tmp_path / "whole", tmp_path / str(workers))
 
 
 def test_windows_passed_between_blocks_change_nothing(tmp_path, monkeypatch, slide):

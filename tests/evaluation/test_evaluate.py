@@ -80,7 +80,7 @@ def test_paip_tasks_with_one_slide_just_under_the_cut(tmp_path, paip, table):
 
 
 def test_an_exported_submission_scores_as_the_model_does(tmp_path, paip):
-    direct = wsiseg.evaluate("paip", paip, tmp_path / "a", model="demo", workers=1)
+    direct = wsiseg.evaluate("paip", paip, tmp_path / "a", model="demo", workers=0)
     written = wsiseg.export(tmp_path / "a" / "results", "paip", tmp_path / "sent")
     assert [path.name for path in written] == ["083.tif", "084.tif", "prediction.csv"]
     with tifffile.TiffFile(written[0]) as file:
@@ -109,7 +109,7 @@ def test_a_renamed_and_converted_training_image_is_not_scored(tmp_path, data):
             layouts.save(slide.read(slide.grid().region), tmp_path / f"testB_{name[-1]}.bmp")
         shutil.copy(glas / f"{name}_anno.png", tmp_path / f"testB_{name[-1]}_anno.png")
     shutil.copy(glas / "Grade.csv", tmp_path)
-    scores = wsiseg.evaluate("glas", tmp_path, tmp_path / ".o", model="colon", workers=1)
+    scores = wsiseg.evaluate("glas", tmp_path, tmp_path / ".o", model="colon", workers=0)
     assert (scores["images"], scores["images_seen_in_training"]) == (1, ["testB_2"])
 
 
@@ -167,4 +167,4 @@ def test_an_unreadable_tile_gives_no_score(tmp_path, paip, pixel):
     data = shutil.copytree(paip, tmp_path / "paip")
     damage_tile(min(data.rglob("*.svs")), 150, 150)
     with pytest.raises(SlideError, match=r"could not be segmented whole.*unreadable"):
-        wsiseg.evaluate("paip", data, tmp_path / "o", model=pixel, workers=1)
+        wsiseg.evaluate("paip", data, tmp_path / "o", model=pixel, workers=0)

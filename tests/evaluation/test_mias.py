@@ -4,14 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from wsiseg.evaluation.mias_run import evaluate_mias
 
 from tests.slides.films import drawn_film, grid_of_specks, write_picture
 from tests.support import read_csv, run
 from wsiseg.datasets.mias import Circle, read_info, read_mias
 from wsiseg.errors import UsageError
 from wsiseg.evaluation.mias import tally
-from wsiseg.evaluation.mias_run import evaluate_mias
-from wsiseg.methods.calcifications.clusters import Cluster
+from wsiseg.point_clusters import Cluster
 
 INFO = """\
 mdb209 is described below.

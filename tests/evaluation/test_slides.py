@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import wsiseg
 from tests import layouts
 from tests.support import read_csv, run, small_drawing
-from wsiseg.datasets.drawn import ellipse
+from wsiseg.datasets.synthetic import ellipse
 from wsiseg.errors import UsageError
 from wsiseg.evaluation.slides import read_labelled_slides
 from wsiseg.slides.outlines import rasterise
@@ -74,7 +74,7 @@ def test_a_refused_slide_is_neither_found_nor_clear(tmp_path):
         shutil.copy(first, tmp_path / f"{name}.png")
     listed = tmp_path / "list.csv"
     listed.write_text("path,label\na.png,tumour\nb.png,no tumour\nc.png,other organ\n")
-    scores = wsiseg.evaluate("slides", listed, tmp_path / "o", model="demo", mpp=2, workers=1)
+    scores = wsiseg.evaluate("slides", listed, tmp_path / "o", model="demo", mpp=2, workers=0)
     assert (scores["refused_share"], scores["other_organs_refused"]) == (1, 1)
     assert (scores["sensitivity"], scores["benign_slides_clear"]) == (0, 0)
     assert (scores["most_unassessed_share"], "false_lesions_per_slide" in scores) == (1, False)

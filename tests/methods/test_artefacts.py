@@ -9,10 +9,10 @@ from PIL import Image
 
 import wsiseg
 from tests.support import assert_same_arrays, network, run, segment_here
-from wsiseg.datasets.drawn import GLASS, Drawing, ellipse
+from wsiseg.datasets.synthetic import GLASS, Drawing, ellipse
 from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.tissue.method import Tissue
-from wsiseg.reports.viewer.scene import Scene
+from wsiseg.viewer.scene import Scene
 
 MPP = 2
 DRAWING = Drawing(2800, 2400, ellipse(1400, 1200, 900, 700), ellipse(1400, 1200, 450, 350))
@@ -129,7 +129,7 @@ def test_blur_and_folds_on_real_tissue(tmp_path, biopsy, kind, width_px, least):
 def test_the_user_sees_them_and_can_keep_them(tmp_path, rgb):
     Image.fromarray(inked(rgb, band(rgb.shape[:2], 110), GREEN)).save(slide := tmp_path / "a.png")
     out = tmp_path / "out"
-    command = "segment", slide, "--out", out, "--method", "tissue", "--mpp", MPP, "--workers", 1
+    command = "segment", slide, "--out", out, "--method", "tissue", "--mpp", MPP, "--workers", 0
     assert "artefacts 0.4" in run(*command).stdout
     result = wsiseg.open_result(out / "a.png")
     assert ">ink<" in (out / "a.png" / "report.html").read_text().replace("</i>", ">")
@@ -140,7 +140,7 @@ def test_the_user_sees_them_and_can_keep_them(tmp_path, rgb):
     features = json.loads(exported.read_text())["features"]
     assert "ink" in {each["properties"]["classification"]["name"] for each in features}
 
-    options = {"method": "tissue", "mpp": MPP, "workers": 1, "overwrite": True}
+    options = {"method": "tissue", "mpp": MPP, "workers": 0, "overwrite": True}
     [row] = wsiseg.segment(slide, out, keep_artefacts=True, **options).rows
     assert (row["status"], row["artefact_mm2"]) == ("done", None)
     assert [path.name for path in (out / "a.png").glob("*.zarr")] == ["tissue.ome.zarr"]

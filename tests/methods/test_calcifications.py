@@ -12,11 +12,11 @@ from tests.slides.films import MPP, drawn_film, grid_of_specks
 from wsiseg.errors import SlideError
 from wsiseg.methods.calcifications import detection
 from wsiseg.methods.calcifications.breast import breast_mask
-from wsiseg.methods.calcifications.clusters import find_clusters, most_in_cm2
 from wsiseg.methods.calcifications.detection import find_calcifications
 from wsiseg.methods.calcifications.outlining import ALGORITHMS
 from wsiseg.methods.calcifications.settings import CalcificationSettings
 from wsiseg.methods.calcifications.specks import centres_of
+from wsiseg.point_clusters import find_clusters, most_in_cm2
 
 SPARSE, DENSE = grid_of_specks(10.1, 40.1, 3, 1), grid_of_specks(25.1, 60.1, 4, 4)
 ALONE = [(10.1, 70.1)]

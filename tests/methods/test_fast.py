@@ -1,12 +1,13 @@
 import shutil
 
+import numpy as np
 import pytest
 import shapely
 
-from tests.support import assert_same_arrays, pixel_model, segment_here
-from wsiseg.batch.choices import choose_methods
+from tests.support import assert_same_arrays, convolution_model, segment_here
+from wsiseg.batch.selection import choose_methods
 from wsiseg.batch.settings import Settings
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.errors import UsageError
 from wsiseg.evaluation.metrics import dice
 from wsiseg.models.cpu import CpuRuntime
@@ -23,7 +24,12 @@ def mostly_normal(tmp_path_factory):
 
 @pytest.fixture(params=["demo", "imported"])
 def model(request, tmp_path):
-    return "demo" if request.param == "demo" else pixel_model(tmp_path / "m", 2, 129, 97)
+    if request.param == "demo":
+        return "demo"
+    # Averaged over so many pixels, the nuclei of drawn stroma do not pass for tumour.
+    weights = np.zeros((2, 3, 15, 15))
+    weights[1, 0] = -200 / 15**2
+    return convolution_model(tmp_path / "m", weights, [0, 145], ["no", "tumour"], 2, 129, 97)
 
 
 def test_fast_finds_the_same_tumour_in_fewer_windows(tmp_path, mostly_normal, model, monkeypatch):
@@ -37,8 +43,7 @@ def test_fast_finds_the_same_tumour_in_fewer_windows(tmp_path, mostly_normal, mo
         assert result.summary.unfamiliar_mm2 == (0 if model == "demo" else None)
     assert labels[0][1150, 1450] and labels[1][1150, 1450]
     assert dice(*labels) > 0.995
-    # The imported model takes every drawn nucleus for tumour, and so suspects every window.
-    assert model != "demo" or len(counts[1]) < 0.6 * len(counts[0])
+    assert len(counts[1]) < 0.6 * len(counts[0])
 
 
 def test_fast_does_not_depend_on_the_block_size(tmp_path, mostly_normal, model):

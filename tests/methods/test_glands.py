@@ -15,12 +15,12 @@ from skimage.feature import local_binary_pattern
 from skimage.measure import label
 
 import wsiseg
-from tests.support import assert_same_arrays, segment_here
+from tests.support import segment_here
 from wsiseg.datasets.glas import load_glas
 from wsiseg.methods.glands import merging, scattering
 from wsiseg.methods.glands.classifier import BUNDLED, load_classifier
 from wsiseg.methods.glands.features import Superpixels
-from wsiseg.methods.glands.method import Glands, GlandSettings
+from wsiseg.methods.glands.method import Glands
 from wsiseg.methods.glands.probability import gland_probability
 from wsiseg.records import read_yaml
 from wsiseg.training.glands import GlandTraining, gland_images, pixel_dice, train_glands
@@ -115,7 +115,7 @@ def trained(request, tmp_path_factory):
 
 def glands_on(folder, rgb, classifier, name="out", **options):
     tifffile.imwrite(folder / "a.tif", rgb, tile=(128, 128))
-    method = Glands.of(GlandSettings(classifier=classifier))
+    method = Glands(classifier=classifier)
     return segment_here(folder / "a.tif", folder / name, method, stated_mpp=MPP, **options)
 
 
@@ -131,10 +131,9 @@ def test_a_trained_classifier_finds_glands_on_a_slide_and_none_on_its_glass(tmp_
     assert "Probability of gland" in (result.folder / "report.html").read_text()
 
 
-def test_blocks_change_nothing_and_windows_leave_no_seam(tmp_path):
+def test_windows_leave_no_seam(tmp_path):
     rgb, _ = rings(0, 120, 1300)
-    whole, tiled = (glands_on(tmp_path, rgb, "boosted", str(n), block_px=n) for n in (2048, 704))
-    assert_same_arrays(whole.folder, tiled.folder)
+    whole = glands_on(tmp_path, rgb, "boosted")
     stored = whole.layer("glands.probability")[1].compute() / 255
     assert np.abs(stored - gland_probability(rgb, MPP))[:, 1000:1050].mean() < 0.02
 

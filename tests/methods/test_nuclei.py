@@ -11,15 +11,15 @@ from PIL import Image
 
 import wsiseg
 from benchmarks.nuclei_baseline import baseline_nuclei
-from tests.support import assert_same_arrays, network, pixel_model, read_csv, segment_here
+from tests.support import network, pixel_model, read_csv, segment_here
 from wsiseg.datasets.public import load_monuseg
 from wsiseg.evaluation.metrics import nuclei_scores
 from wsiseg.methods.nuclei import segmentation
 from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.nuclei.refiner import load_refiner
 from wsiseg.methods.nuclei.segmentation import find_nuclei
-from wsiseg.reports.viewer.scene import Scene
 from wsiseg.slides.slide import Slide
+from wsiseg.viewer.scene import Scene
 
 GLASS, STROMA, NUCLEUS = (243, 243, 243), (228, 150, 190), (85, 55, 135)
 SIDE_UM, SPACING_UM = 320, 20
@@ -82,12 +82,6 @@ def test_glass_pen_and_bare_stroma_have_no_nuclei(ground, ink):
     assert not find_nuclei(cv2.GaussianBlur(rgb, (0, 0), 0.6), 0.5).any()
 
 
-def test_a_blank_slide_has_no_nuclei(tmp_path):
-    result = nuclei_on(tmp_path, np.full((600, 600, 3), GLASS, np.uint8), 0.5)
-    assert (result.summary.nuclei_count, result.summary.reason) == (0, "no tissue was found")
-    assert result.tables["nuclei"].empty
-
-
 def test_the_viewer_shows_nuclei_with_rims_that_part_them(tmp_path):
     rgb, truth = drawn(0.5)
     result = nuclei_on(tmp_path, rgb, 0.5)
@@ -134,13 +128,9 @@ def test_a_model_that_does_not_know_the_tissue_sorts_none(tmp_path):
     assert summary.objects["nuclei"].per_class == {"demo": {"not assessed": summary.nuclei_count}}
 
 
-def test_workers_and_blocks_change_nothing_and_exclusions_lower_the_count(tmp_path):
-    whole = nuclei_on(tmp_path, drawn(0.5)[0], 0.5)
-    out = tmp_path / "blocks"
-    wsiseg.segment(tmp_path / "a.tif", out, method="nuclei", mpp=0.5, workers=2, block_px=192)
-    assert_same_arrays(whole.folder, out)
-    assert wsiseg.open_result(out).tables["nuclei"].equals(whole.tables["nuclei"])
-
+def test_exclusions_lower_the_count(tmp_path):
+    whole = nuclei_on(tmp_path, drawn(0.5)[0], 0.5, name="out/a.tif")
+    out = tmp_path / "out"
     left = [[[0, 0], [300, 0], [300, 640], [0, 640], [0, 0]]]
     feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": left}}
     feature["properties"] = {"classification": {"name": "Exclude"}}

@@ -12,11 +12,11 @@ from skimage import measure, morphology
 
 from benchmarks.regions import majority_accuracy
 from wsiseg.methods.regions import segmentation
-from wsiseg.methods.regions.basins import colour_gradient, find_basins
 from wsiseg.methods.regions.graph import Graph
 from wsiseg.methods.regions.segmentation import segment_regions
 from wsiseg.methods.regions.settings import RegionSettings
 from wsiseg.methods.regions.thresholds import find_thresholds
+from wsiseg.methods.regions.watershed import colour_gradient, find_basins
 
 SHAPES = st.tuples(st.integers(1, 24), st.integers(1, 24))
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import wsiseg
 from tests.support import network, segment_here, small_drawing
-from wsiseg.datasets.drawn import GLASS, Drawing, ellipse
+from wsiseg.datasets.synthetic import GLASS, Drawing, ellipse
 from wsiseg.errors import SlideError
 
 
@@ -125,5 +125,5 @@ def test_regions_and_masks_replace_detection(tmp_path, slide):
     Image.fromarray(mask).save(tmp_path / "mask.png")
     (tmp_path / "list.csv").write_text(f"path,regions\n{slide},box.geojson\ncopy.svs,mask.png\n")
     (tmp_path / "copy.svs").write_bytes(slide.read_bytes())
-    rows = wsiseg.segment(tmp_path / "list.csv", tmp_path / "out", method="tissue", workers=1).rows
+    rows = wsiseg.segment(tmp_path / "list.csv", tmp_path / "out", method="tissue", workers=0).rows
     assert [row["tissue_mm2"] for row in rows] == pytest.approx([0.15, 0.15])

@@ -40,7 +40,7 @@ def one_red_weight(folder, slope, offset, channels, channel, classes, **options)
 
 def imported(graph, out, **options):
     return wsiseg.import_model(
-        graph, out, classes=["background", "tumour"], **GRID, **options
+        graph, out, classes=["background", "tumour"], **GRID, **{"mean": 0, "std": 1} | options
     ).folder
 
 
@@ -135,7 +135,7 @@ def test_quantize_makes_int8_the_default_once_it_agrees(tmp_path, slide):
         small_drawing(1).write(tmp_path / "b.svs"),
     )
     assert (ran.returncode, ran.stderr) == (0, "")
-    assert network(folder).precision == "int8"
+    assert network(folder).running.precision == "int8"
     assert b"DequantizeLinear" in (folder / "model.int8.onnx").read_bytes()
 
 

@@ -3,12 +3,13 @@
 import re
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
 import wsiseg
 from tests.support import small_drawing
-from wsiseg.methods.answers import answer_for
+from wsiseg.methods.inference import answer_for
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.cuda import TorchRuntime
 from wsiseg.models.familiarity import Familiarity
@@ -52,8 +53,18 @@ def test_a_window_does_not_depend_on_its_batch(runtime):
     np.testing.assert_allclose(alone, together, atol=0.01)
 
 
+class Reference:
+    """The float graph in ONNX Runtime, which shares no code with any of them."""
+
+    session = onnxruntime.InferenceSession(MODEL.graph("fp32"))
+
+    def run(self, windows):
+        pixels = windows.transpose(0, 3, 1, 2) / np.float32(255)
+        return {"logits": self.session.run(None, {"rgb": pixels})[0]}
+
+
 def test_labels_agree_with_the_float_graph(runtime):
-    expected = labels(CpuRuntime(MODEL.graph("fp32"), MODEL.card))
+    expected = labels(Reference())
     assert 0.1 < expected.mean() < 0.2
     assert (labels(runtime) == expected).mean() > 0.998
 

@@ -7,7 +7,7 @@ from PIL import Image
 import wsiseg
 from tests.reports.test_figures import regions
 from tests.support import write_manifest
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.engine.job import SlideJob
 from wsiseg.engine.reuse import describe_source
 from wsiseg.layers import Layer, class_colours
@@ -141,4 +141,5 @@ def _store(folder, frame, name, classes, step, pixels):
         kind=kind,
         colours=layer.colours,
         method=name.split(".")[0],
+        role={"net": "answer"}.get(name, name.removeprefix("net.")),
     )

@@ -16,12 +16,12 @@ from PIL import Image
 import wsiseg
 from tests.ome import validate_and_read
 from tests.support import run, write_manifest
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.errors import SlideError, UsageError
+from wsiseg.exports import geojson, ome_zarr
+from wsiseg.exports.tracing import Tracer
 from wsiseg.geometry import Region
 from wsiseg.layers import TUMOUR_COLOUR, Layer, class_colours
-from wsiseg.reports.exports import geojson, ome_zarr
-from wsiseg.reports.exports.tracing import Tracer
 from wsiseg.results.pyramid import PyramidWriter, halve
 from wsiseg.results.result import OVERVIEW_FILE
 from wsiseg.results.summary import Figures, Provenance, SourceFile, StoredLayer, Summary

@@ -8,7 +8,7 @@ import shapely
 
 import wsiseg
 from tests.support import convolution_model, network, read_csv, run, segment_here
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.errors import UsageError
 
 RING = ellipse(2300, 900, 500).difference(ellipse(2300, 900, 300))
@@ -119,7 +119,7 @@ def test_a_case_sums_areas_and_owns_up_to_a_missing_slide(tmp_path, slide):
     shutil.copy(slide, tmp_path / "c.svs")
     (tmp_path / "list.csv").write_text(f"path,case\n{slide},A\nb.svs,A\nc.svs,B\ngone.svs,B\n")
     one, other, *_ = wsiseg.segment(
-        tmp_path / "list.csv", tmp_path / "out", model="demo", workers=1
+        tmp_path / "list.csv", tmp_path / "out", model="demo", workers=0
     ).rows
     whole, incomplete = read_csv(tmp_path / "out" / "cases.csv")
     burden = (one["tumour_mm2"] + other["tumour_mm2"]) / (
@@ -148,7 +148,7 @@ def test_unknown_tissue_gets_no_tumour_figure_unless_trusted(tmp_path):
         "--out",
         tmp_path / "out",
         "--workers",
-        1,
+        0,
     )
     [row] = read_csv(tmp_path / "out" / "slides.csv")
     assert (done.returncode, row["status"], row["unassessed_mm2"]) == (

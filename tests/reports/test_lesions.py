@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import wsiseg
 from tests.reports.stored import TISSUE, measured, regions_um
 from tests.support import read_csv, run
-from wsiseg.datasets.drawn import ellipse
+from wsiseg.datasets.synthetic import ellipse
 from wsiseg.geometry import Grid
+from wsiseg.measure.foci import FocusFinder
+from wsiseg.measure.lesions import MOST_DISMISSED, Judge
+from wsiseg.measure.pools import PoolFinder
 from wsiseg.models.card import LesionCalibration
-from wsiseg.reports.foci import FocusFinder
-from wsiseg.reports.lesions import MOST_DISMISSED, Judge
-from wsiseg.reports.pools import PoolFinder
 from wsiseg.results.summary import Measuring
 
 AS_DRAWN = LesionCalibration(slope=1, intercept=0, true_lesions=1, false_lesions=1)

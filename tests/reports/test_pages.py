@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 import wsiseg
 from tests.reports.stored import COMPARTMENTS, measured
 from tests.support import read_csv, small_drawing
-from wsiseg.datasets.drawn import ellipse
+from wsiseg.datasets.synthetic import ellipse
 from wsiseg.layers import TUMOUR_COLOUR
 from wsiseg.reports.pictures import UNCOUNTED_COLOUR
 from wsiseg.reports.tables import index_page
@@ -30,7 +30,7 @@ def out(tmp_path_factory, slide, pixel):
     for name in (MARKUP, FORMULA):
         shutil.copy(slide, slides / name)
     (slides / "z empty.svs").touch()
-    wsiseg.segment(slides, out, model=pixel, workers=1)
+    wsiseg.segment(slides, out, model=pixel, workers=0)
     return out
 
 

@@ -7,7 +7,7 @@ import wsiseg
 from tests.batch.test_resume import stamps
 from tests.reports.stored import TISSUE, measured, regions_um
 from tests.support import network, read_csv, run, segment_here
-from wsiseg.datasets.drawn import ellipse
+from wsiseg.datasets.synthetic import ellipse
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.results.summary import Measuring
 
@@ -107,13 +107,13 @@ def test_without_other_organs_half_the_tissue_decides(tmp_path, wide_slide, fift
 
 
 def test_a_slide_that_awaits_review_is_finished_work(tmp_path, slide, pixel):
-    command = "segment", slide, "--model", pixel, "--out", tmp_path, "--workers", 1
+    command = "segment", slide, "--model", pixel, "--out", tmp_path, "--workers", 0
     first = run(*command, "--sure-confidence", 1)
     assert first.returncode == 0
     assert "partial (1 possible lesion needs review)" in first.stdout
     assert first.stdout.endswith("index.html (1 partial)\n")
     before = stamps(tmp_path / slide.name)
-    assert wsiseg.segment(slide, tmp_path, model=pixel, workers=1, sure_confidence=1).ok
+    assert wsiseg.segment(slide, tmp_path, model=pixel, workers=0, sure_confidence=1).ok
     assert stamps(tmp_path / slide.name) == before
 
 

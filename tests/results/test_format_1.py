@@ -64,7 +64,7 @@ def test_a_rerun_says_that_the_model_has_changed_and_how_to_recompute(out, tmp_p
     model = shutil.copytree(wsiseg.load_model("demo").folder, tmp_path / "demo")
     card = json.loads((model / "card.json").read_text())
     (model / "card.json").write_text(json.dumps(card | {"stride_px": card["stride_px"] - 64}))
-    command = "segment", tmp_path / "drawn.svs", "--model", model, "--out", out, "--workers", 1
+    command = "segment", tmp_path / "drawn.svs", "--model", model, "--out", out, "--workers", 0
     refused = run(*command)
     assert refused.returncode == 1
     assert "the model 'demo' has changed" in refused.stderr
@@ -102,7 +102,7 @@ def test_its_folder_gains_a_record_with_nothing_lost(tmp_path):
     assert read_csv(next(out.glob("slides.kept-*.csv"))) == before
     assert contents(out / "a.svs")[regions := out / "a.svs" / "regions.geojson"] == theirs[regions]
     assert wsiseg.load_model(tmp_path / "pixel").card.format_version == 1
-    call = partial(wsiseg.segment, tmp_path / "list.csv", out, model=tmp_path / "pixel", workers=1)
+    call = partial(wsiseg.segment, tmp_path / "list.csv", out, model=tmp_path / "pixel", workers=0)
     assert ["--overwrite" in row["reason"] for row in call().rows] == [True, True, False]
     assert [row["tumour_mm2"] for row in read_csv(out / "slides.csv")] == [
         row["tumour_mm2"] for row in before

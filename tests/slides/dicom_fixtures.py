@@ -21,7 +21,7 @@ from tests.slides.scene import (
     unmarked_rgb_jpeg,
     ycbcr,
 )
-from wsiseg.slides.companions import WHOLE_SLIDE_DICOM
+from wsiseg.slides.multifile import WHOLE_SLIDE_DICOM
 
 JPEG = jpeg, uid.JPEGBaseline8Bit, "YBR_FULL_422"
 MARGIN_PX = 40

@@ -18,7 +18,7 @@ from tests.slides.scene import MARKER_PX, label, noise, read_all
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Region
 from wsiseg.slides import tiff_pages
-from wsiseg.slides.companions import dicom_series, files_of
+from wsiseg.slides.multifile import dicom_series, files_of
 from wsiseg.slides.opening import info, open_slide
 from wsiseg.slides.slide import Slide
 from wsiseg.slides.tiff import TiffSource

@@ -12,8 +12,9 @@ from tests.slides.deepzoom_fixtures import SCANNED, pyramid, write_deepzoom
 from tests.slides.scene import MPP, noise, read_all
 from tests.support import assert_same_arrays, small_drawing
 from wsiseg.batch.inputs import gather_slides
-from wsiseg.datasets.files import IMAGE_SUFFIXES, MASK_SUFFIXES, by_stem
+from wsiseg.datasets.files import by_stem
 from wsiseg.errors import SlideError, UsageError
+from wsiseg.slides.formats import MASK_SUFFIXES, READ_SUFFIXES
 from wsiseg.slides.opening import info, open_slide
 
 GLASS = (243, 242, 244)
@@ -186,16 +187,16 @@ def test_a_slide_counts_once_and_its_tiles_never(tmp_path):
     for part in tiles / "8", tiles / "8/0_0.png":
         with pytest.raises(UsageError, match=r"holds the tiles of HE\.DZI"):
             gather_slides([part], tmp_path / "o")
-    assert by_stem(tmp_path / "in", IMAGE_SUFFIXES) == {"he": path}
+    assert by_stem(tmp_path / "in", READ_SUFFIXES) == {"he": path}
     assert by_stem(tmp_path / "in", [*MASK_SUFFIXES, ".xml"]) == {}
 
 
 def test_tiles_without_their_dzi_are_one_slide_that_fails(tmp_path):
     small(tmp_path / "in").unlink()
-    [row] = wsiseg.segment(tmp_path / "in", tmp_path / "o", method="tissue", workers=1).rows
+    [row] = wsiseg.segment(tmp_path / "in", tmp_path / "o", method="tissue", workers=0).rows
     assert (row["status"], "case.dzi is not beside it" in row["reason"]) == ("failed", True)
     with pytest.raises(UsageError, match=r"case\.dzi is not beside it"):
-        by_stem(tmp_path / "in", IMAGE_SUFFIXES)
+        by_stem(tmp_path / "in", READ_SUFFIXES)
 
 
 def test_it_gives_the_pictures_result_and_a_lost_tile_shows(tmp_path, pixel):
@@ -204,7 +205,7 @@ def test_it_gives_the_pictures_result_and_a_lost_tile_shows(tmp_path, pixel):
     write_deepzoom(tmp_path / "in" / "lost.dzi", rgb, None, side=126)
     (tmp_path / "in/lost_files/10/2_2.png").unlink()
     Image.fromarray(rgb).save(tmp_path / "in" / "picture.png")
-    outcome = wsiseg.segment(tmp_path / "in", tmp_path / "o", model=pixel, mpp=2, workers=1)
+    outcome = wsiseg.segment(tmp_path / "in", tmp_path / "o", model=pixel, mpp=2, workers=0)
     rows = {row["slide"]: row for row in outcome.rows}
     assert (rows["whole.dzi"]["status"], rows["lost.dzi"]["status"]) == ("done", "partial")
     assert rows["lost.dzi"]["unreadable_mm2"] == pytest.approx(0.252**2, rel=0.02)

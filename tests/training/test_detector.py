@@ -7,9 +7,9 @@ from PIL import Image
 
 import wsiseg
 from tests.support import segment_here
-from wsiseg.batch.choices import choose_tissue
+from wsiseg.batch.selection import choose_tissue
 from wsiseg.batch.settings import load_settings
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.errors import UsageError
 
 CONFIG = """

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from tests import layouts
-from wsiseg.datasets.drawn import Drawing, ellipse
 from wsiseg.datasets.labelled import IGNORE, Example, LabelledImage, TilePlace, Uniform
 from wsiseg.datasets.outlined import Outlined
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.models.card import Architecture
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
 from wsiseg.training import augment

@@ -12,11 +12,11 @@ import wsiseg
 from tests import layouts
 from tests.support import assert_same_arrays, segment_here
 from tests.training.test_train import QUICK, config
-from wsiseg.batch.choices import choose_methods
+from wsiseg.batch.selection import choose_methods
 from wsiseg.batch.settings import Settings
-from wsiseg.datasets.drawn import Drawing, ellipse
+from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.errors import UsageError
-from wsiseg.methods.answers import answer_for
+from wsiseg.methods.inference import answer_for
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.cuda import TorchRuntime, load_ensemble
 from wsiseg.training import pool
@@ -87,7 +87,7 @@ def summaries(folder, out, model, **options):
 
 @pytest.mark.parametrize("fast", [False, True])
 def test_it_measures_its_own_organ_and_refuses_another(folder, model, tmp_path, fast):
-    own, foreign = summaries(folder, tmp_path, model.folder, workers=1, fast=fast)
+    own, foreign = summaries(folder, tmp_path, model.folder, workers=0, fast=fast)
     assert (own.status, own.lesion_count, foreign.status) == ("done", 1, "out_of_domain")
     assert "a drawing" in foreign.reason
     assert own.tumour_mm2 == pytest.approx(SLIDE.tumour_mm2, rel=0.12)
@@ -100,7 +100,7 @@ def test_a_piece_of_another_organ_is_left_out_of_a_slide(model, tmp_path):
     rgb = Drawing(4000, 1500, EVERYWHERE, ellipse(900, 750, 650), seed=78).paint(MPP)
     rgb[:, 1500:] = other_organ(500, 750, 8)
     layouts.save(rgb, tmp_path / "both.png")
-    wsiseg.segment(tmp_path / "both.png", tmp_path / "o", model=model.folder, mpp=MPP, workers=1)
+    wsiseg.segment(tmp_path / "both.png", tmp_path / "o", model=model.folder, mpp=MPP, workers=0)
     result = wsiseg.open_result(tmp_path / "o")
     unfamiliar = result.layer("wall.unfamiliar").compute()
     assert (unfamiliar[:, :20].any(), unfamiliar[:, 27:].all()) == (False, True)
@@ -146,7 +146,7 @@ def test_a_fine_tuned_model_keeps_the_checker_and_the_compartments(folder, model
     assert tuned.card.compartments == model.card.compartments
     before, after = (load_ensemble(each).checker.state_dict() for each in (model, tuned))
     torch.testing.assert_close(before, after, rtol=0, atol=0)
-    own, foreign = summaries(folder, tmp_path / "o", tuned.folder, workers=1)
+    own, foreign = summaries(folder, tmp_path / "o", tuned.folder, workers=0)
     assert (own.domain_check, foreign.domain_check) == ("passed", "failed")
 
 

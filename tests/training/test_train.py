@@ -41,7 +41,7 @@ def test_paip_from_train_to_evaluate(tmp_path):
     assert str(Path(wsiseg.__file__).parent).encode() not in model.graph("fp32").read_bytes()
     assert "<polyline" in (model.folder / "training.html").read_text()
     scores = wsiseg.evaluate(
-        "paip", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1
+        "paip", tmp_path / "data", tmp_path / "o", model=model.folder, workers=0
     )
     assert (scores["images"], scores["split"]) == (1, "local split")
     assert scores["paip_task2"] > 0.7
@@ -58,7 +58,7 @@ def test_crag_from_train_to_evaluate(tmp_path):
     assert (model.scout.card.mpp, model.scout.card.held_out) == (8, model.card.held_out)
     for fast in (False, True):
         scores = wsiseg.evaluate(
-            "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=1, fast=fast
+            "crag", tmp_path / "data", tmp_path / "o", model=model.folder, workers=0, fast=fast
         )
         assert (scores["images"], scores["split"]) == (2, "2 of the 40 official test images")
         assert scores["object_dice"] > 0.6
@@ -80,7 +80,7 @@ def test_cwru_by_fine_tuning_to_evaluate(tmp_path):
     model = wsiseg.train(tmp_path / "a.yaml", tmp_path / "m")
     assert "drawn_4" in model.card.trained_on.values()
     scores = wsiseg.evaluate(
-        "cwru", tmp_path / "data", tmp_path / "o", model=model.folder, mpp=2, workers=1
+        "cwru", tmp_path / "data", tmp_path / "o", model=model.folder, mpp=2, workers=0
     )
     assert (scores["images"], scores["pixel_dice"] > 0.9) == (1, True)
 

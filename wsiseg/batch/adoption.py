@@ -11,9 +11,10 @@ from wsiseg.errors import SlideError, UsageError
 from wsiseg.reports.tables import FORMULA_STARTS, SLIDES_FILE
 from wsiseg.results.record import Entry, Given, Record
 from wsiseg.results.result import TISSUE_LAYER
-from wsiseg.results.rows import SLIDE_COLUMNS, Rows, slide_rows
+from wsiseg.results.rows import SLIDE_COLUMNS, SlideRow, figures_in, slide_rows
 from wsiseg.results.summary import SUMMARY_FILE, SourceFile, Summary, read_summary
 from wsiseg.slides.identity import content_hash, stamp_of
+from wsiseg.slides.location import Location, is_url
 from wsiseg.slides.opening import slide_files
 
 
@@ -21,7 +22,7 @@ from wsiseg.slides.opening import slide_files
 class Stored:
     """What the batch needs of a summary. Thousands are held at once."""
 
-    rows: Rows = field(default_factory=list)
+    rows: list[SlideRow] = field(default_factory=list)
     source: SourceFile | None = None
     case: str | None = None
     measuring: dict[str, Any] = field(default_factory=dict)
@@ -72,11 +73,12 @@ def first_record(out: Path, results: Mapping[str, Stored]) -> Record:
 
 def _listed_entry(row: dict[str, str], stored: Stored | None) -> Entry:
     stored = stored or Stored()
+    own = {*SLIDE_COLUMNS, *figures_in(stored.rows)}
     return Entry(
         path=row["path"],
         case=row["case"] or stored.case,
         failure=row["reason"] if row["status"] == "failed" else stored.problem,
-        columns={key: cell for key, cell in row.items() if cell and key not in SLIDE_COLUMNS},
+        columns={key: cell for key, cell in row.items() if cell and key not in own},
         given=Given(measuring=stored.measuring),
     )
 
@@ -117,6 +119,9 @@ def adopt_results(record: Record, results: Mapping[str, Stored]) -> None:
 def notice_rescans(record: Record, checked_later: Container[str] = ()) -> None:
     """A slide that has gone, as into an archive, keeps the standing that it had."""
     for entry in record.slides.values():
+        # A server is asked only about the slides that this call names.
+        if is_url(entry.path):
+            continue
         if not entry.content_hash or (entry.stamp is None and entry.path in checked_later):
             continue
         if (stamp := stamp_of(Path(entry.path))) and stamp != entry.stamp:
@@ -124,7 +129,7 @@ def notice_rescans(record: Record, checked_later: Container[str] = ()) -> None:
             entry.stamp = stamp
 
 
-def content_of(path: Path) -> str | None:
+def content_of(path: Location) -> str | None:
     try:
         return content_hash(slide_files(path))
     except SlideError, OSError:

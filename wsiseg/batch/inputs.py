@@ -2,16 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from wsiseg.batch.arrays import is_array, saved_array
 from wsiseg.batch.list_cells import LIST_SUFFIXES
 from wsiseg.batch.slide_list import SlideInput, read_slide_list
 from wsiseg.errors import UsageError
 from wsiseg.notices import NOTICE, some_of
 from wsiseg.results.summary import SUMMARY_FILE
-from wsiseg.slides.companions import dicom_series, files_of, is_dicom_mammogram, is_zarr, vsi_folder
 from wsiseg.slides.deepzoom_folder import dzi_of, is_tile_folder, tile_folder_around, why_no_slide
 from wsiseg.slides.formats import (
     CZI_MAGIC,
@@ -22,6 +22,9 @@ from wsiseg.slides.formats import (
     TIFF_MAGIC,
     magic_of,
 )
+from wsiseg.slides.location import Location, Url, location
+from wsiseg.slides.multifile import dicom_series, files_of, is_dicom_mammogram, is_zarr, vsi_folder
+from wsiseg.slides.slide import Slide
 from wsiseg.slides.source import NOT_THE_SLIDE
 
 log = logging.getLogger(__name__)
@@ -29,32 +32,52 @@ log = logging.getLogger(__name__)
 ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
 
 
-def gather_slides(inputs: Sequence[Path], out: Path) -> list[SlideInput]:
+def given_inputs(inputs: object, mpp: float | None, out: Path) -> list[SlideInput]:
+    """Each may yet be a folder or a list. Arrays are saved in `out`."""
+    is_several = isinstance(inputs, Iterable) and not (isinstance(inputs, str) or is_array(inputs))
+    given = []
+    for each in inputs if is_several else [inputs]:  # type: ignore[attr-defined]
+        if isinstance(each, Slide):
+            given.append(SlideInput(each.path, mpp=each.stated_mpp))
+        elif is_array(each):
+            if mpp is None:
+                raise UsageError("an array has no pixel size; give its µm/px as `mpp`")
+            given.append(SlideInput(saved_array(each, out), mpp=mpp))
+        elif isinstance(each, str | os.PathLike):
+            given.append(SlideInput(location(os.fspath(each))))
+        else:
+            raise UsageError(f"a {type(each).__name__} is no path, URL, slide or array")
+    return given
+
+
+def gather_slides(inputs: Sequence[SlideInput], out: Path) -> list[SlideInput]:
     return each_once([slide for given in inputs for slide in _expand(given, out)])
 
 
-def is_one_slide(inputs: Sequence[Path], slides: Sequence[SlideInput]) -> bool:
+def is_one_slide(inputs: Sequence[SlideInput], slides: Sequence[SlideInput]) -> bool:
     """A folder or a list means the same however many slides it happens to hold."""
-    return len(slides) == 1 and not (slides[0].origin or any(map(_is_searched, inputs)))
+    is_searched = any(_is_searched(each.path) for each in inputs)
+    return len(slides) == 1 and not (slides[0].origin or is_searched)
 
 
 def each_once(mentioned: Sequence[SlideInput]) -> list[SlideInput]:
     slides: dict[object, SlideInput] = {}
     for slide in mentioned:
-        # Links stay unresolved, because a link's own name is the one that the user knows.
-        slide = replace(slide, path=_slide_file(Path(os.path.normpath(slide.path.absolute()))))
-        key = (
-            (slide.path.parent, series)
-            if (series := dicom_series(slide.path))
-            else os.path.realpath(slide.path)
-        )
+        key: object = slide.path
+        if isinstance(slide.path, Path):
+            # Links stay unresolved, because a link's own name is the one that the user knows.
+            path = _slide_file(Path(os.path.normpath(slide.path.absolute())))
+            slide, series = replace(slide, path=path), dicom_series(path)
+            key = (path.parent, series) if series else os.path.realpath(path)
         slides[key] = _merged(slides[key], slide) if key in slides else slide
     if not slides:
         raise UsageError("name at least one slide, folder or slide list")
     return list(slides.values())
 
 
-def _expand(given: Path, out: Path) -> list[SlideInput]:
+def _expand(slide: SlideInput, out: Path) -> list[SlideInput]:
+    if isinstance(given := slide.path, Url):
+        return [slide]
     if _is_searched(given) and not tile_folder_around(given):
         found = [SlideInput(path) for path in _walk(given, {out.resolve()} - {given.resolve()})]
         if not found:
@@ -66,12 +89,14 @@ def _expand(given: Path, out: Path) -> list[SlideInput]:
         if not given.is_file():
             raise UsageError(f"{given}: no such file")
         return read_slide_list(given)
-    return [SlideInput(given)]
+    return [slide]
 
 
-def _is_searched(path: Path) -> bool:
+def _is_searched(path: Location) -> bool:
     """Any other folder is one slide."""
-    return path.is_dir() and not is_zarr(path) and not is_tile_folder(path)
+    return (
+        isinstance(path, Path) and path.is_dir() and not is_zarr(path) and not is_tile_folder(path)
+    )
 
 
 def _slide_file(path: Path) -> Path:
@@ -128,6 +153,11 @@ def _is_unmarked_slide(path: Path) -> bool:
 
 def _merged(first: SlideInput, second: SlideInput) -> SlideInput:
     """A slide given twice is done once, if the two mentions do not contradict each other."""
+    if getattr(first.path, "whole", None) != getattr(second.path, "whole", None):
+        raise UsageError(
+            f"two URLs differ only in what follows {first.path}, which is never stored; "
+            "give each an output folder of its own"
+        )
     for key in ("name", "mpp", "case", "regions", "bed", "label"):
         one, other = getattr(first, key), getattr(second, key)
         if one and other and one != other:

@@ -5,21 +5,21 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wsiseg.batch.ledger import Ledger
 from wsiseg.batch.naming import name_slides, require_vacant, with_known_paths
 from wsiseg.batch.region_files import match_regions, say_what_for
 from wsiseg.batch.settings import Settings
 from wsiseg.batch.slide_list import SlideInput
+from wsiseg.batch.status import BatchStatus
 from wsiseg.engine.job import SlideJob
 from wsiseg.errors import UsageError
-from wsiseg.methods.base import Method, TissueMethod
-from wsiseg.methods.calcifications.method import Breast
-from wsiseg.methods.tissue.method import Tissue
+from wsiseg.methods.base import Foreground, Method
 from wsiseg.notices import NOTICE, some_of
+from wsiseg.results.publishing import FETCHED_FOLDER, work_folder
 from wsiseg.results.record import Entry, Given, Record
 from wsiseg.results.result import REGIONS_FILES
 from wsiseg.slides.annotations import ANNOTATION_SUFFIXES
 from wsiseg.slides.identity import stamp_of
+from wsiseg.slides.location import Url
 from wsiseg.slides.roles import Drawn, Roles
 
 log = logging.getLogger(__name__)
@@ -30,16 +30,16 @@ class Call:
     slides: list[SlideInput]
     is_one_slide: bool
     settings: Settings
-    tissue: Tissue | Breast
+    foreground: Foreground
     methods: tuple[Method, ...]
 
 
-def admit(call: Call, ledger: Ledger) -> list[SlideJob]:
+def admit(call: Call, batch: BatchStatus) -> list[SlideJob]:
     """Nothing on disk changes until every slide's regions have been read."""
-    settings, record = call.settings, ledger.record
+    settings, record = call.settings, batch.record
     call = replace(call, slides=with_known_paths(call.slides, record))
     names = name_slides(call.slides, record)
-    require_vacant(ledger.out, names.slides, record)
+    require_vacant(batch.out, names.slides, record)
     for origin in dict.fromkeys(slide.origin for slide in call.slides):
         if origin and origin.used:
             log.log(NOTICE, "%s", origin.description)
@@ -53,19 +53,19 @@ def admit(call: Call, ledger: Ledger) -> list[SlideJob]:
     jobs, stored_as = [], names.renamed if settings.dry_run else {}
     for new, old in names.renamed.items():
         if not settings.dry_run:
-            ledger.rename(old, new)
+            batch.rename(old, new)
     for name, slide in names.slides.items():
-        folder = ledger.out / stored_as.get(name, name)
-        entry = ledger.entry(folder.name)
+        folder = batch.out / stored_as.get(name, name)
+        entry = batch.entry(folder.name)
         given = _given(call, slide, matched.get(name), entry, record.roles)
         jobs.append(job := _job(call, folder, slide, matched.get(name), given, record.roles))
         if entry.is_rescanned and settings.overwrite and job.bed:
             _say_if_drawn_on_the_earlier_scan(job.bed, folder)
-        ledger.propose(folder.name, given)
+        batch.propose(folder.name, given)
         _update(entry, slide, matched.get(name))
     _say_who_is_no_longer_listed(call, record)
     for method in settings.drop:
-        if not any(ledger.has_method(job.folder.name, method) for job in jobs):
+        if not any(batch.has_method(job.folder.name, method) for job in jobs):
             log.warning("none of these slides has a stored '%s' to drop", method)
     return jobs
 
@@ -75,14 +75,15 @@ def _check_regions(
 ) -> None:
     uses = []
     for name, slide in slides.items():
-        if (path := regions[name]) and isinstance(call.tissue, Breast):
+        if (path := regions[name]) and not call.foreground.takes_regions:
             raise UsageError(
-                "calcifications finds the breast itself; to leave an area out, "
+                f"{call.methods[0].name} finds the {call.foreground.layers[0].classes[1]} itself; "
+                "to leave an area out, "
                 "use the list's `bed` column or `wsiseg report --regions` afterwards"
             )
         if path and not path.is_file():
             raise UsageError(f"{path}: no such file")
-        if path and path.resolve() == slide.path.resolve():
+        if path and isinstance(slide.path, Path) and path.resolve() == slide.path.resolve():
             raise UsageError(f"{path} is the slide itself, and cannot be its own mask")
         if drawn := _outlines(path, roles):
             uses.append((drawn.path, drawn.taken_for("tissue")))
@@ -158,10 +159,13 @@ def _job(
     settings = call.settings
     # If a list's bed has gone since, the result's own copy serves.
     bed = Path(given.bed) if given.bed and Path(given.bed).is_file() else _bed_in(matched, roles)
+    path = slide.path
+    if isinstance(path, Url) and not settings.dry_run:
+        path = path.cached_in(work_folder(folder) / FETCHED_FOLDER)
     return SlideJob(
-        path=slide.path,
+        path=path,
         folder=folder,
-        tissue=_within(call.tissue, given.regions, roles),
+        tissue=_within(call.foreground, given.regions, roles),
         methods=call.methods,
         stated_mpp=given.mpp,
         fallback_mpp=settings.mpp,
@@ -170,7 +174,7 @@ def _job(
         roles=settings.roles,
         overwrite=settings.overwrite,
         drop=settings.drop,
-        stamp=stamp_of(slide.path),
+        stamp=stamp_of(path),
         block_px=settings.block_px,
         hang_after_s=settings.hang_after_s,
     )
@@ -198,8 +202,10 @@ def _say_if_drawn_on_the_earlier_scan(bed: Drawn, folder: Path) -> None:
         )
 
 
-def _within(tissue: Tissue | Breast, regions: str | None, roles: Roles) -> TissueMethod:
-    return tissue.within(Path(regions), roles) if regions and isinstance(tissue, Tissue) else tissue
+def _within(foreground: Foreground, regions: str | None, roles: Roles) -> Foreground:
+    if regions and foreground.takes_regions:
+        return foreground.within(Path(regions), roles)
+    return foreground
 
 
 def _say_who_is_no_longer_listed(call: Call, record: Record) -> None:

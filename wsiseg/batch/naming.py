@@ -1,7 +1,6 @@
 """Gives each slide the name of its result's folder. A slide that has moved keeps its result."""
 
 import os
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,9 +12,11 @@ from wsiseg.batch.adoption import content_of
 from wsiseg.batch.own_files import BATCH_FILES
 from wsiseg.batch.slide_list import SlideInput
 from wsiseg.errors import SlideError, UsageError
+from wsiseg.layers import NOT_IN_A_NAME
 from wsiseg.results.record import Record
-from wsiseg.slides.companions import is_zarr
 from wsiseg.slides.identity import file_sizes
+from wsiseg.slides.location import Location, is_here, is_url, location
+from wsiseg.slides.multifile import is_zarr
 from wsiseg.slides.opening import slide_files
 
 LONGEST_NAME_BYTES = 250
@@ -33,8 +34,8 @@ def with_known_paths(slides: Sequence[SlideInput], record: Record) -> list[Slide
     paths = (entry.path for entry in record.slides.values())
     known = {os.path.splitext(it)[0].removesuffix(".ome").casefold(): it for it in paths}  # noqa: PTH122
     return [
-        replace(slide, path=Path(path))
-        if (path := known.get(str(slide.path).casefold())) and not slide.path.exists()
+        replace(slide, path=location(path))
+        if (path := known.get(str(slide.path).casefold())) and not is_here(slide.path)
         else slide
         for slide in slides
     ]
@@ -51,7 +52,7 @@ def name_slides(slides: Sequence[SlideInput], record: Record) -> Names:
         slide: name for slide, name in earlier.items() if _still_fits(name, paths[name], slide.path)
     }
     names: dict[SlideInput, str] = {}
-    for slide in sorted(slides, key=lambda it: (not it.name, it not in kept, it.path)):
+    for slide in sorted(slides, key=lambda it: (not it.name, it not in kept, it.path.parts)):
         if slide.name:
             name = _safe(slide.name)
             if _folded(name) in taken:
@@ -96,7 +97,7 @@ def _earlier_names(slides: Sequence[SlideInput], record: Record) -> dict[SlideIn
             displaced.add(name)
         if entry.content_hash and (entry.is_rescanned or entry.path not in given):
             by_size[entry.bytes].append(name)
-        elif entry.path not in given and not (entry.path and os.path.lexists(entry.path)):
+        elif entry.path not in given and not (is_url(entry.path) or os.path.lexists(entry.path)):
             unfinished[_folded(Path(entry.path).name or name)].append(name)
     moved: dict[SlideInput, str] = {}
     for slide in [it for it in slides if it not in names or names[it] in displaced]:
@@ -112,29 +113,29 @@ def _earlier_names(slides: Sequence[SlideInput], record: Record) -> dict[SlideIn
     return {slide: name for slide, name in names.items() if name not in claimed} | moved
 
 
-def _moved_from(path: Path, names: list[str], record: Record) -> str | None:
+def _moved_from(path: Location, names: list[str], record: Record) -> str | None:
     """A second file of another name is a copy, and gets a result of its own."""
     content = content_of(path)
     same = {n: it for n in names if (it := record.slides[n]).content_hash == content}
-    namesakes = (name for name, it in same.items() if Path(it.path).name == path.name)
-    gone = (name for name, it in same.items() if it.is_rescanned or not Path(it.path).exists())
+    namesakes = (name for name, it in same.items() if location(it.path).name == path.name)
+    gone = (name for name, it in same.items() if it.is_rescanned or not is_here(location(it.path)))
     return next(chain(namesakes, gone), None)
 
 
-def _size(path: Path) -> int | None:
+def _size(path: Location) -> int | None:
     try:
         return sum(file_sizes(slide_files(path)).values())
     except SlideError, OSError:
         return None
 
 
-def _still_fits(name: str, old_path: str, path: Path) -> bool:
+def _still_fits(name: str, old_path: str, path: Location) -> bool:
     """A name that came from the file's follows it, since a file is often renamed to correct it."""
-    old = Path(old_path).name
+    old = location(old_path).name
     return old == path.name or bool(old and not name.endswith(_safe(old)))
 
 
-def _options(path: Path, is_shared: bool) -> Iterator[str]:
+def _options(path: Location, is_shared: bool) -> Iterator[str]:
     parts = path.parts[1:]
     for depth in range(1 + is_shared, len(parts) + 1):
         yield _safe("__".join(parts[-depth:]))
@@ -152,7 +153,7 @@ def require_vacant(out: Path, names: Iterable[str], record: Record) -> None:
 
 def _safe(name: str) -> str:
     """A name that is one folder, and not a hidden one."""
-    name = re.sub(r"^\.|[/\\\x00-\x1f\ud800-\udfff]", "_", name)
+    name = NOT_IN_A_NAME.sub("_", name)
     return name.encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from wsiseg.errors import UsageError
 from wsiseg.notices import NOTICE, some_of
 from wsiseg.slides.annotations import ANNOTATION_SUFFIXES
+from wsiseg.slides.formats import MASK_SUFFIXES
+from wsiseg.slides.location import Location, Url
 
 log = logging.getLogger(__name__)
-
-MASK_SUFFIXES = (".png", ".tif", ".tiff")
 
 
 def match_regions(
     given: Path | None,
-    slides: Mapping[str, Path],
+    slides: Mapping[str, Location],
     is_one_slide: bool,
     earlier_owners: Mapping[Path, str],
     takes_masks: bool,
@@ -35,7 +35,8 @@ def match_regions(
         raise UsageError(f"{given}: no such file")
     # Pictures beside the slides are slides or their thumbnails, not masks.
     has_masks = takes_masks and all(
-        path.parent.resolve() != given.resolve() for path in slides.values()
+        isinstance(path, Url) or path.parent.resolve() != given.resolve()
+        for path in slides.values()
     )
     suffixes = (*ANNOTATION_SUFFIXES, *MASK_SUFFIXES) if has_masks else ANNOTATION_SUFFIXES
     by_stem = defaultdict(list)

@@ -5,19 +5,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wsiseg.batch.ledger import Ledger
 from wsiseg.batch.own_files import is_own, require_own_files
 from wsiseg.batch.region_files import match_regions, say_what_for
+from wsiseg.batch.status import BatchStatus
 from wsiseg.errors import DamagedResult, UsageError, WsisegError, as_run_stopped
+from wsiseg.measure.regions import stored_regions
 from wsiseg.notices import some_of
+from wsiseg.pipeline.reporting import stage_report
 from wsiseg.records import Strict
-from wsiseg.reports.rebuild import stage_report, stored_regions
 from wsiseg.reports.tables import SLIDES_FILE
 from wsiseg.results.files import sole_writer
 from wsiseg.results.publishing import finish_all_publishing, publish
 from wsiseg.results.record import RECORD_FILE
 from wsiseg.results.result import open_result
-from wsiseg.results.rows import Rows, slide_rows
+from wsiseg.results.rows import SlideRow, slide_rows
 from wsiseg.results.summary import SUMMARY_FILE, Measuring, Summary, result_folders
 from wsiseg.slides.roles import Drawn, Role, Roles, plain_roles
 
@@ -35,18 +36,47 @@ def report(
     clear_regions: bool = False,
     roles: Mapping[str, str] | None = None,
     forget: str | Sequence[str] = (),
-    **measuring: Any,
-) -> Rows:
-    """Rebuild the figures and pages of an output folder, or of one slide in it. Returns the rows.
-
-    `regions` is a pathologist's GeoJSON or XML, or a folder of them named after the slides. It is
-    kept with the result until `clear_regions`. `roles` maps its classes to `bed`, `exclude` or
-    `skip`. `measuring` changes `merge_distance_um`, `min_lesion_area_um2`, `sure_confidence`,
-    `possible_confidence` or `trust_model`; what is not given stays as it was. `forget` names slides
-    that are to leave the batch.
+    merge_distance_um: float | None = None,
+    min_lesion_area_um2: float | None = None,
+    sure_confidence: float | None = None,
+    possible_confidence: float | None = None,
+    trust_model: bool | None = None,
+) -> list[SlideRow]:
+    """Rebuild the figures and pages from the stored layers. What is not given stays as it was.
 
     A result that cannot be measured is an error, raised once the others and the tables are done.
+
+    Parameters
+    ----------
+    path
+        An output folder, or one slide's folder in it.
+    regions
+        A pathologist's GeoJSON or XML, or a folder of them named after the slides.
+    clear_regions
+        Set aside the regions that the results keep.
+    roles
+        Maps the regions' classes to `bed`, `exclude` or `skip`.
+    forget
+        Slides that are to leave the batch.
+    merge_distance_um, min_lesion_area_um2, sure_confidence, possible_confidence, trust_model
+        The settings that turn layers into figures.
+
+    Returns
+    -------
+    list
+        The slides' rows of `slides.csv`.
+
+    Examples
+    --------
+    >>> report("results", merge_distance_um=500)  # doctest: +SKIP
     """
+    measuring = {
+        "merge_distance_um": merge_distance_um,
+        "min_lesion_area_um2": min_lesion_area_um2,
+        "sure_confidence": sure_confidence,
+        "possible_confidence": possible_confidence,
+        "trust_model": trust_model,
+    }
     path, given = Path(path).resolve(), {k: v for k, v in measuring.items() if v is not None}
     changes = Measuring.checked(given, "report").model_dump(include={*given})
     own_roles = plain_roles(_RoleSettings.checked({"roles": roles or {}}, "report").roles)
@@ -61,8 +91,8 @@ def report(
         require_own_files(out)
     with sole_writer(out):
         finish_all_publishing(out)
-        ledger = Ledger(out, writes)
-        record = ledger.record
+        batch = BatchStatus(out, writes)
+        record = batch.record
         if is_one_slide and path.name not in record.slides:
             if forget:
                 raise UsageError(f"{path} is in no batch; give --forget with the output folder")
@@ -70,57 +100,57 @@ def report(
         record.roles |= own_roles
         leaving = [forget] if isinstance(forget, str) else forget
         names = [path.name] if is_one_slide else sorted(record.slides.keys() - {*leaving})
-        drawn = _given_regions(ledger, names, regions)
-        ledger.forget(leaving)
+        drawn = _given_regions(batch, names, regions)
+        batch.forget(leaving)
         names = [name for name in names if name in record.slides]
         if not is_one_slide:
             record.give(changes)
         for name in names:
             record.slides[name].given.measuring |= changes
         is_asked = not leaving or changes or regions or clear_regions or own_roles
-        with ledger:
-            failed = _rebuild_all(
-                ledger, names if is_asked else [], drawn, clear_regions, own_roles
-            )
+        with batch:
+            failed = _rebuild_all(batch, names if is_asked else [], drawn, clear_regions, own_roles)
     if failed:
         name, error = next(iter(failed.items()))
         others = f"; so it is with {some_of([*failed][1:])}" if len(failed) > 1 else ""
         rest = "; the other slides and the tables are done" if len(names) > len(failed) else ""
         raise UsageError(f"{name} was not measured: {error}{others}{rest}") from error
-    return ledger.rows_of(names)
+    return batch.rows_of(names)
 
 
-def _given_regions(ledger: Ledger, names: list[str], given: str | Path | None) -> dict[str, Drawn]:
+def _given_regions(
+    batch: BatchStatus, names: list[str], given: str | Path | None
+) -> dict[str, Drawn]:
     """All are read before anything is changed."""
-    record = ledger.record
+    record = batch.record
     slides = {name: Path(record.slides[name].path or name) for name in names}
     place = Path(given) if given else None
     files = match_regions(place, slides, len(names) == 1, record.owners(), takes_masks=False)
     drawn = {name: Drawn(file, record.roles) for name, file in files.items()}
     for name, regions in drawn.items():
-        if record.slides[name].is_rescanned or not ledger.has_result(name):
-            [row, *_] = ledger.rows_of([name])
+        if record.slides[name].is_rescanned or not batch.has_result(name):
+            [row, *_] = batch.rows_of([name])
             raise UsageError(
                 f"{regions.path} is for {name}, which has no result to take it "
                 f"({row['reason'] or row['status']})"
             )
-        regions.as_bed(open_result(ledger.out / name).frame)
+        regions.as_bed(open_result(batch.out / name).frame)
     say_what_for((each.path, each.taken_for("bed")) for each in drawn.values())
     return drawn
 
 
 def _rebuild_all(
-    ledger: Ledger, names: list[str], drawn: dict[str, Drawn], clears: bool, roles: Roles
+    batch: BatchStatus, names: list[str], drawn: dict[str, Drawn], clears: bool, roles: Roles
 ) -> dict[str, Exception]:
     failed: dict[str, Exception] = {}
     written = time.monotonic()
     for name in names:
-        entry = ledger.record.slides[name]
-        if not (entry.content_hash and (ledger.out / name / SUMMARY_FILE).exists()):
+        entry = batch.record.slides[name]
+        if not (entry.content_hash and (batch.out / name / SUMMARY_FILE).exists()):
             continue
         try:
-            measuring, folder = Measuring(**entry.given.measuring), ledger.out / name
-            ledger.finish(_rebuild(folder, drawn.get(name), clears, roles, measuring, entry.case))
+            measuring, folder = Measuring(**entry.given.measuring), batch.out / name
+            batch.finish(_rebuild(folder, drawn.get(name), clears, roles, measuring, entry.case))
             if name in drawn or clears:
                 entry.given.bed, entry.given.clears_bed = None, False
             if name in drawn:
@@ -131,16 +161,16 @@ def _rebuild_all(
             # Format 1 has no checksums, so its damage first shows in the decompressor.
             is_damage = not isinstance(error, WsisegError | PermissionError)
             failed[name] = DamagedResult(error) if is_damage else error
-            ledger.fail(name, failed[name])
+            batch.fail(name, failed[name])
         if time.monotonic() - written > TABLES_EVERY_S:
-            ledger.write()
+            batch.write()
             written = time.monotonic()
     return failed
 
 
 def _alone(
     folder: Path, given: str | Path | None, clears: bool, roles: Roles, changes: dict[str, Any]
-) -> Rows:
+) -> list[SlideRow]:
     """A result that is no part of the batch around it."""
     summary = open_result(folder).summary
     slides = {folder.name: Path(summary.source.path)}

@@ -1,4 +1,4 @@
-"""A batch: checks everything, then takes every slide through the cluster."""
+"""A batch: checks everything, then takes every slide through the executor."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -6,22 +6,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from logging.handlers import MemoryHandler
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
 
-from wsiseg.batch import agreement
-from wsiseg.batch.choices import choose_methods, choose_tissue
-from wsiseg.batch.cluster import open_cluster
-from wsiseg.batch.dispatch import Dispatcher
-from wsiseg.batch.entry import OnProgress, Outcome
-from wsiseg.batch.gpus import usable_gpus
-from wsiseg.batch.inputs import gather_slides, is_one_slide
+from wsiseg.batch.inputs import gather_slides, given_inputs, is_one_slide
 from wsiseg.batch.jobs import Call, admit
-from wsiseg.batch.ledger import Ledger
-from wsiseg.batch.local_workers import LocalWorkers
+from wsiseg.batch.outcome import Outcome
 from wsiseg.batch.own_files import require_own_files
-from wsiseg.batch.phases import Batch
+from wsiseg.batch.runner import Runner
+from wsiseg.batch.selection import choose_foreground, choose_methods
 from wsiseg.batch.settings import Settings
+from wsiseg.batch.status import BatchStatus
+from wsiseg.cluster.executors import open_executor
+from wsiseg.cluster.local_workers import LocalWorkers
+from wsiseg.engine.reuse import is_unknown
 from wsiseg.errors import as_run_stopped, one_line
-from wsiseg.methods.network import NetworkMethod
+from wsiseg.progress import OnProgress
 from wsiseg.results.files import sole_writer
 from wsiseg.results.publishing import finish_all_publishing
 from wsiseg.results.record import LOG_FILE
@@ -30,17 +30,21 @@ log = logging.getLogger(__name__)
 
 
 def run_batch(
-    paths: list[Path],
+    inputs: object,
     out: Path,
     settings: Settings,
     workers: LocalWorkers | None,
     on_progress: OnProgress,
 ) -> Outcome:
-    methods, slides = choose_methods(settings), gather_slides(paths, out)
-    call = Call(slides, is_one_slide(paths, slides), settings, choose_tissue(settings), methods)
-    require_own_files(out, paths)
+    methods = choose_methods(settings)
+    foreground = choose_foreground(settings, methods)
     try:
         with ExitStack() as stack:
+            beside = Path(stack.enter_context(TemporaryDirectory())) if settings.dry_run else out
+            given = given_inputs(inputs, settings.mpp, beside)
+            slides = gather_slides(given, out)
+            require_own_files(out, [each.path for each in given if isinstance(each.path, Path)])
+            call = Call(slides, is_one_slide(given, slides), settings, foreground, methods)
             return _run(stack, call, out, workers, on_progress)
     except OSError as error:
         raise as_run_stopped(error) or error from None
@@ -50,37 +54,47 @@ def _run(
     stack: ExitStack, call: Call, out: Path, workers: LocalWorkers | None, on_progress: OnProgress
 ) -> Outcome:
     settings, writes = call.settings, not call.settings.dry_run
-    networks = tuple(each for each in call.methods if isinstance(each, NetworkMethod))
-    shared = [method.model.folder for method in networks]
-    if settings.tissue_detector:
-        shared.append(settings.tissue_detector.resolve())
+    files = [file for method in (call.foreground, *call.methods) for file in method.files]
     start_log = stack.enter_context(_logging_to(out / LOG_FILE))
     if writes:
         stack.enter_context(sole_writer(out))
         finish_all_publishing(out)
-    ledger = Ledger(out, writes, {str(slide.path) for slide in call.slides})
-    jobs = admit(call, ledger)
+    status = BatchStatus(out, writes, {str(slide.path) for slide in call.slides})
+    jobs = admit(call, status)
     if writes:
         start_log()
-        shared.append(stack.enter_context(agreement.run_marker(out)))
-    stack.enter_context(ledger)
-    log.info("%d slides, with %s", len(jobs), settings.model_dump_json(exclude_defaults=True))
-    is_local = not (settings.scheduler or settings.jobqueue)
-    on_gpu = is_local and any(method.precision == "fp16" for method in networks)
-    cluster = stack.enter_context(
-        open_cluster(settings, workers, usable_gpus().ids if on_gpu else [])
+        files.append(stack.enter_context(_run_marker(out)))
+    stack.enter_context(status)
+    log.info("%d slides, with %s", len(jobs), settings.description)
+    for method in call.methods:  # Here, so that every worker has the same one.
+        if is_unknown(method):
+            log.warning("'%s' cannot be told from other code, so it is never resumed", method.name)
+    slides = [job.path for job in jobs if isinstance(job.path, Path)]
+    executor = stack.enter_context(
+        open_executor(
+            settings, workers, call.methods, files=files, slides=slides, on_tick=status.write
+        )
     )
-    if not is_local:
-        agreement.check_workers(cluster, [*shared, *(job.path for job in jobs)])
-    check = partial(agreement.require_agreement, agreement.own_version(), shared)
-    dispatcher = Dispatcher(cluster, check, ledger.write, settings.hang_after_s)
-    batch = Batch(dispatcher, ledger, settings, on_progress)
-    batch.check_models(networks)
-    batch.check_slides(jobs, cluster.threads())
-    seconds = None if writes else batch.expected_core_seconds() / cluster.threads()
+    runner = Runner(executor, status, settings, on_progress)
+    runner.check_methods(call.methods)
+    runner.check_slides(jobs, executor.threads())
+    seconds = None if writes else runner.expected_core_seconds() / executor.threads()
     if writes:
-        batch.process(cluster.threads())
-    return Outcome(out, ledger.outcomes_of(job.folder.name for job in jobs), ledger.ok, seconds)
+        runner.process(executor.threads())
+    return Outcome(out, status.outcomes_of(job.folder.name for job in jobs), status.ok, seconds)
+
+
+@contextmanager
+def _run_marker(out: Path) -> Iterator[Path]:
+    """A file that exists while this run does. Tasks left over from a dead run find theirs gone."""
+    for stale in out.glob(".run-" + "[0-9a-f]" * 32):
+        stale.unlink()
+    marker = out / f".run-{uuid4().hex}"
+    marker.touch()
+    try:
+        yield marker
+    finally:
+        marker.unlink(missing_ok=True)
 
 
 @contextmanager

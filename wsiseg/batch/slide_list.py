@@ -14,6 +14,7 @@ from wsiseg.notices import NOTICE
 from wsiseg.results.cases import CASE_COLUMNS
 from wsiseg.results.rows import SLIDE_COLUMNS
 from wsiseg.slides.formats import SLIDE_SUFFIXES
+from wsiseg.slides.location import Location, Url, is_url, location, without_secrets
 from wsiseg.slides.pixel_size import STATED_MPP
 
 log = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ class SlideList:
 
 @dataclass(frozen=True)
 class SlideInput:
-    path: Path
+    path: Location
     name: str | None = None
     mpp: float | None = None
     case: str | None = None
@@ -87,7 +88,9 @@ def read_slide_list(path: Path, labelled: bool = False) -> list[SlideInput]:
     for line, cells in lines:
         cells += [""] * (len(header) - len(cells))
         row, place = {key: cells[index] for key, index in columns.items()}, f"{path}, line {line}"
-        file = _slide_file(_beside(path, row["path"]), slides_in, place) if row["path"] else None
+        file = location(row["path"]) if is_url(row["path"]) else None
+        if row["path"] and not file:
+            file = _slide_file(_beside(path, row["path"]), slides_in, place)
         if TOTAL_ROW.fullmatch(next(filter(None, cells))) and not (file and _names_a_slide(file)):
             log.log(NOTICE, "%s is a total, and is passed over", place)
             continue
@@ -103,7 +106,9 @@ def read_slide_list(path: Path, labelled: bool = False) -> list[SlideInput]:
                 regions=_beside(path, row["regions"]) if row.get("regions") else None,
                 label=row.get("label") or None,
                 bed=_beside(path, row["bed"]) if row.get("bed") else None,
-                columns={heading: cells[index] for heading, index in carried.items()},
+                columns={
+                    heading: without_secrets(cells[index]) for heading, index in carried.items()
+                },
                 origin=origin,
             )
         )
@@ -185,7 +190,11 @@ def _check_headings(path: Path, header: list[str], columns: dict[str, int]) -> N
 def _bare_paths(path: Path, lines: Lines) -> Lines:
     if all(
         not any(cells[1:])
-        and (cells[0].lower().rstrip("/").endswith(SLIDE_SUFFIXES) or TOTAL_ROW.fullmatch(cells[0]))
+        and (
+            is_url(cells[0])
+            or cells[0].lower().rstrip("/").endswith(SLIDE_SUFFIXES)
+            or TOTAL_ROW.fullmatch(cells[0])
+        )
         for _, cells in lines
     ):
         return lines
@@ -195,8 +204,8 @@ def _bare_paths(path: Path, lines: Lines) -> Lines:
     )
 
 
-def _names_a_slide(path: Path) -> bool:
-    return path.suffix.lower() in SLIDE_SUFFIXES or path.is_file()
+def _names_a_slide(path: Location) -> bool:
+    return isinstance(path, Url) or path.suffix.lower() in SLIDE_SUFFIXES or path.is_file()
 
 
 def _slide_file(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from wsiseg.cli.progress import showing_progress
+from wsiseg.progress import showing_progress
 
 
 def demo(

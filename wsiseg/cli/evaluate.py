@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wsiseg.cli.model import names
-from wsiseg.cli.progress import showing_progress
+from wsiseg.progress import showing_progress
 
 
 def evaluate(

@@ -1,7 +1,6 @@
 """`wsiseg info`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +8,7 @@ import typer
 from wsiseg.errors import SlideError
 
 
-def info(slides: Annotated[list[Path], typer.Argument(help="Slides or images.")]) -> None:
+def info(slides: Annotated[list[str], typer.Argument(help="Slides, images or URLs.")]) -> None:
     """Show each slide's format, size, levels and pixel size, and where that figure came from."""
     from wsiseg.slides import opening
 
@@ -27,7 +26,7 @@ def info(slides: Annotated[list[Path], typer.Argument(help="Slides or images.")]
             sizes = " x ".join(dict.fromkeys(f"{mpp:.5g}" for mpp in header.mpp))
             pixel_size = f"{sizes} µm/px, from the {header.mpp_source}"
         levels = [f"{level.width} x {level.height}" for level in header.levels]
-        print(path)
+        print(found.path)
         print(f"  format      {header.format}, {header.imaging}")
         print(f"  size        {levels[0]} px")
         print(f"  levels      {len(levels)}: {', '.join(levels)}")

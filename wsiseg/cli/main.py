@@ -6,7 +6,19 @@ import sys
 
 import typer
 
-from wsiseg.cli import demo, evaluate, export, info, model, report, segment, train, view
+from wsiseg.cli import (
+    demo,
+    evaluate,
+    export,
+    info,
+    method,
+    model,
+    report,
+    segment,
+    tiles,
+    train,
+    view,
+)
 from wsiseg.errors import RunStopped, UsageError, WsisegError, one_line
 
 app = typer.Typer(
@@ -22,12 +34,14 @@ for command in (
     segment.segment,
     report.report,
     export.export,
+    tiles.tiles,
     view.view,
     train.train,
     evaluate.evaluate,
 ):
     app.command()(command)
 app.add_typer(model.app, name="model")
+app.add_typer(method.app, name="method")
 
 
 def main() -> None:

@@ -1,12 +1,12 @@
 """`wsiseg model`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from wsiseg.errors import UsageError, needing_extra
+from wsiseg.errors import UsageError
 
 app = typer.Typer(help="List, show, import and quantise models.", no_args_is_help=True)
 
@@ -33,12 +33,20 @@ def show(model: Annotated[str, Argument(help="A bundled model or a model folder.
 
 @app.command("import")
 def import_model(
-    graph: Annotated[Path, Argument(help="An ONNX file, or a segmentation-models-pytorch folder.")],
+    graph: Annotated[
+        str,
+        Argument(
+            help="An ONNX file, a segmentation-models-pytorch folder, timm:NAME or hf:OWNER/NAME."
+        ),
+    ],
     out: Annotated[Path, Option(help="The new model folder, which names the model.")],
     mpp: Annotated[float, Option(help="The µm/px that the model works at.")],
-    window: Annotated[int, Option(help="The side of its input in pixels.")],
-    stride: Annotated[int, Option(help="The step between windows in pixels.")],
-    classes: Annotated[str, Option(help="Names by output channel: a,b,...")],
+    kind: Annotated[
+        Literal["semantic", "classifier", "embedding", "instances"], Option(help="What it gives.")
+    ] = "semantic",
+    window: Annotated[int | None, Option(help="The side of its input in pixels.")] = None,
+    stride: Annotated[int | None, Option(help="The step between windows in pixels.")] = None,
+    classes: Annotated[str, Option(help="Names by output channel: a,b,...")] = "",
     tumour_classes: Annotated[str | None, Option(help="By default a class named tumour.")] = None,
     tumour_bed_classes: Annotated[
         str, Option(help="Classes that are whole tumour but not viable.")
@@ -46,19 +54,30 @@ def import_model(
     background: Annotated[
         str | None, Option(help="By default a class named background, or else the first.")
     ] = None,
-    mean: Annotated[str, Option(help="Taken from RGB in 0..1: r,g,b or imagenet.")] = "0,0,0",
-    std: Annotated[str, Option(help="What it is then divided by: r,g,b or imagenet.")] = "1,1,1",
+    mean: Annotated[
+        str | None, Option(help="Taken from RGB in 0..1: a number, r,g,b or imagenet.")
+    ] = None,
+    std: Annotated[
+        str | None, Option(help="What it is then divided by: a number, r,g,b or imagenet.")
+    ] = None,
     normalise_stains: Annotated[
         bool, Option("--normalise-stains", help="Give each slide Macenko's reference stains.")
     ] = False,
     activation: Annotated[
-        str | None, Option(help="What to apply to the output: softmax, sigmoid or none.")
+        Literal["softmax", "sigmoid", "none"] | None, Option(help="What to apply to the output.")
     ] = None,
     crop: Annotated[int, Option(help="Pixels that the answer leaves out on each side.")] = 0,
+    decoder: Annotated[
+        Literal["stardist", "cellpose", "hover"] | None, Option(help="For a model of instances.")
+    ] = None,
+    channels: Annotated[str, Option(help="Those that its decoder is given: 0,1,...")] = "",
+    accepts: Annotated[
+        Literal["H&E", "brightfield"] | None,
+        Option(help="By default H&E, and for an embedding any brightfield stain."),
+    ] = None,
 ) -> None:
     """Make a model folder from a network that takes float32 NCHW RGB."""
     from wsiseg.models import importing
-    from wsiseg.models.card import IMAGENET_MEAN, IMAGENET_STD
 
     model = importing.import_model(
         graph,
@@ -70,18 +89,21 @@ def import_model(
         tumour_classes=None if tumour_classes is None else names(tumour_classes),
         tumour_bed_classes=names(tumour_bed_classes),
         background=background,
-        mean=IMAGENET_MEAN if mean.lower() == "imagenet" else _numbers(mean),
-        std=IMAGENET_STD if std.lower() == "imagenet" else _numbers(std),
+        mean=_scaling(mean),
+        std=_scaling(std),
         normalise_stains=normalise_stains,
         activation=activation,
         crop=crop,
+        kind=kind,
+        decoder=decoder,
+        channels=[round(it) for it in _numbers(channels, "not a list of numbers")] or None,
+        accepts=accepts,
     )
-    tumour = (
-        ", ".join(model.card.tumour_classes)
-        or "none, so it gives no tumour figures (see --tumour-classes)"
-    )
-    print(f"Imported {model.name} to {out}. Tumour classes: {tumour}")
     card = model.card
+    print(f"Imported {model.name} to {out}, for windows of {card.window_px} px.")
+    if card.kind == "semantic":
+        none = "none, so it gives no tumour figures (see --tumour-classes)"
+        print(f"Tumour classes: {', '.join(card.tumour_classes) or none}")
     print(f"Input: (RGB in 0..1 - {card.mean}) / {card.std}. Activation: {card.activation}")
 
 
@@ -95,24 +117,37 @@ def quantize(
     mpp: Annotated[float | None, Option(help="The µm/px of files that state none.")] = None,
 ) -> None:
     """Add an int8 graph, which becomes the default if it agrees with fp32."""
-    with needing_extra("train"):
-        from wsiseg.training.quantize import quantize_model
+    from wsiseg.training.commands import quantize_model
 
     check = quantize_model(model, [*calibrate, *context.args], mpp).card.int8_check
     assert check
-    print(
-        f"int8 gives the labels of fp32 on {check.pixel_agreement:.2%} of the pixels, and "
-        f"moves a class's expected Dice by at most {check.largest_dice_change:.4f}."
-    )
+    if check.least_cosine is not None:
+        print(f"The least cosine similarity of int8 and fp32 is {check.least_cosine:.4f}.")
+    elif check.tile_agreement is not None:
+        print(f"int8 gives the class of fp32 on {check.tile_agreement:.2%} of the tiles.")
+    else:
+        print(
+            f"int8 gives the labels of fp32 on {check.pixel_agreement:.2%} of the pixels, and "
+            f"moves a class's expected Dice by at most {check.largest_dice_change:.4f}."
+        )
     print("It is now the default." if check.passed else "That is too far, so fp32 stays in use.")
     raise typer.Exit(0 if check.passed else 1)
 
 
-def _numbers(text: str) -> list[float]:
+def _scaling(text: str | None) -> float | list[float] | Literal["imagenet"] | None:
+    if text is None:
+        return None
+    if text.lower() == "imagenet":
+        return "imagenet"
+    numbers = _numbers(text, "neither numbers nor 'imagenet'")
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _numbers(text: str, otherwise: str) -> list[float]:
     try:
         return [float(each) for each in names(text)]
     except ValueError as error:
-        raise UsageError(f"'{text}' is neither three numbers nor 'imagenet'") from error
+        raise UsageError(f"'{text}' is {otherwise}") from error
 
 
 def names(text: str) -> list[str]:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wsiseg.cli.progress import showing_log
 from wsiseg.cli.rows import print_rows
 from wsiseg.cli.segment import PossibleConfidence, RoleOptions, SureConfidence, roles_of
 from wsiseg.notices import NOTICE
+from wsiseg.progress import showing_log
 
 
 def report(

@@ -1,6 +1,9 @@
 """Prints rows of `slides.csv`, one line each."""
 
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wsiseg.results.rows import SlideRow
 
 ROWS_PRINTED = 30
 SHOWN = [
@@ -8,22 +11,23 @@ SHOWN = [
     ("tumour", "tumour_mm2", "mm²"),
     ("burden", "tumour_burden", "%"),
     ("possible lesions", "possible_lesion_count", ""),
-    ("nuclei", "nuclei_count", ""),
-    ("glands", "gland_mm2", "mm²"),
-    ("regions", "region_count", ""),
-    ("clusters", "cluster_count", ""),
-    ("dense clusters", "dense_cluster_count", ""),
+]
+LEFT_OUT = [
     ("artefacts", "artefact_mm2", "mm²"),
     ("not assessed", "unassessed_mm2", "mm²"),
 ]
 
 
-def print_rows(rows: list[dict[str, Any]]) -> None:
+def print_rows(rows: list[SlideRow]) -> None:
     from wsiseg.reports.html import shown
 
     for row in rows[:ROWS_PRINTED]:
-        row = row | {name: row[name] or None for name in ("possible_lesion_count", "artefact_mm2")}
-        texts = ((title, shown(row, column, unit)) for title, column, unit in SHOWN)
+        cells = row | {
+            name: row[name] or None for name in ("possible_lesion_count", "artefact_mm2")
+        }
+        own = [(_in_a_line(it.label), name, it.unit) for name, it in row.figures.items()]
+        columns = [*SHOWN, *own, *LEFT_OUT]
+        texts = ((title, shown(cells, column, unit)) for title, column, unit in columns)
         figures = [f"{title} {text}" for title, text in texts if text]
         model = f" [{row['model']}]" if row["model"] else ""
         reason = f" ({row['reason']})" if row["reason"] else ""
@@ -32,7 +36,11 @@ def print_rows(rows: list[dict[str, Any]]) -> None:
         print(f"... and {len(rest)} more rows{unfinished_counts(rest)}")
 
 
-def unfinished_counts(rows: list[dict[str, Any]]) -> str:
+def _in_a_line(label: str) -> str:
+    return label[:1].lower() + label[1:] if label[1:2].islower() else label
+
+
+def unfinished_counts(rows: list[SlideRow]) -> str:
     """Such as " (1 failed, 2 partial)", or nothing where there are neither."""
     slides = {
         status: {row["slide"] for row in rows if row["status"] == status}

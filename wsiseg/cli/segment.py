@@ -1,5 +1,6 @@
 """`wsiseg segment`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,9 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from wsiseg.cli.progress import duration, showing_progress
 from wsiseg.cli.rows import print_rows, unfinished_counts
 from wsiseg.errors import UsageError
+from wsiseg.progress import duration, showing_progress
 
 INTERRUPTED = 130
 SureConfidence = Annotated[
@@ -33,13 +34,29 @@ def roles_of(options: list[str] | None) -> dict[str, str] | None:
     return {name: role.strip().lower() for name, _, role in pairs}
 
 
+def settings_of(options: list[str]) -> dict[str, dict[str, Any]]:
+    """Values are read as in a settings file."""
+    settings: dict[str, dict[str, Any]] = {}
+    for option in options:
+        if not (found := re.fullmatch(r"([^=]+)\.([^.=]+)=(.*)", option)):
+            raise UsageError(f"--set {option}: give a method, a key and a value, such as a.size=3")
+        from wsiseg.records import yaml_value
+
+        settings.setdefault(found[1], {})[found[2]] = yaml_value(found[3], f"--set {option}")
+    return settings
+
+
 def segment(
-    inputs: Annotated[list[Path], Argument(help="Slides, images, folders, or lists (CSV, XLSX).")],
+    inputs: Annotated[list[str], Argument(help="Slides, folders, lists (CSV, XLSX) or URLs.")],
     out: Annotated[Path, Option(help="The output folder. The same command resumes into it.")],
     model: Annotated[list[str] | None, Option(help="A bundled model or a model folder.")] = None,
     method: Annotated[
         list[str] | None,
-        Option(help="Needs no model: tissue, nuclei, glands, regions or calcifications."),
+        Option(help="One of `wsiseg method list`, tissue, or a Python file with a method."),
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        Option("--set", metavar="METHOD.KEY=VALUE", help="One of a method's own settings."),
     ] = None,
     mpp: Annotated[
         float | None,
@@ -66,7 +83,7 @@ def segment(
         ),
     ] = False,
     workers: Annotated[
-        int | None, Option(help="Local worker processes. By default one a core.")
+        int | None, Option(help="Local worker processes, by default one a core. 0 is this process.")
     ] = None,
     scheduler: Annotated[
         str | None, Option(help="The address of an existing Dask scheduler.")
@@ -96,18 +113,27 @@ def segment(
 ) -> None:
     """Segment slides into label pyramids, figures and reports."""
     options: dict[str, Any] = {
+        "model": model or None,
+        "method": method or None,
         "mpp": mpp,
         "precision": precision,
         "device": device,
         "workers": workers,
+        "scheduler": scheduler,
+        "regions": regions,
+        "roles": roles_of(role),
+        "drop": drop or None,
+        "trust_model": trust_model,
+        "sure_confidence": sure_confidence,
+        "possible_confidence": possible_confidence,
+        # A switch that is off leaves the settings file its say.
+        "tta": tta or None,
+        "fast": fast or None,
+        "overwrite": overwrite or None,
+        "dry_run": dry_run or None,
+        "keep_artefacts": keep_artefacts or None,
+        **settings_of(setting or []),
     }
-    options |= {"scheduler": scheduler, "regions": regions, "roles": roles_of(role)}
-    options["trust_model"] = trust_model
-    options |= {"sure_confidence": sure_confidence, "possible_confidence": possible_confidence}
-    switches = {"model": model, "method": method, "tta": tta, "drop": drop}
-    switches |= {"fast": fast, "overwrite": overwrite, "dry_run": dry_run}
-    switches["keep_artefacts"] = keep_artefacts
-    options |= {key: value for key, value in switches.items() if value}
     try:
         from wsiseg.batch import entry
 

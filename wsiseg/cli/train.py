@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wsiseg.cli.progress import showing_progress
+from wsiseg.progress import showing_progress
 
 
 def train(
@@ -14,7 +14,7 @@ def train(
     out: Annotated[Path, Option(help="The model folder. The same command resumes into it.")],
 ) -> None:
     """Train a hybrid ensemble, a tissue detector, a gland classifier or a nuclei refiner."""
-    from wsiseg.training.choice import train as run_training
+    from wsiseg.training.commands import train as run_training
 
     with showing_progress(logging.INFO) as show:
         card = getattr(run_training(config, out, show), "card", None)

@@ -13,7 +13,7 @@ def view(
     port: Annotated[int, typer.Option(help="The port to listen on. 0 takes a free one.")] = 0,
 ) -> None:
     """Zoom through slides and their layers in a browser."""
-    from wsiseg.reports.viewer.server import view as serve
+    from wsiseg.viewer.server import view as serve
 
     with serve(path, port) as viewer:
         typer.echo(viewer.url)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from wsiseg.datasets.files import IMAGE_SUFFIXES, by_stem
+from wsiseg.datasets.files import by_stem
 from wsiseg.datasets.labelled import Dataset, Example, TilePlace, Truth, Uniform
 from wsiseg.datasets.outlined import Outlined, small_on_top
 from wsiseg.errors import UsageError
 from wsiseg.models.card import tumour_names
 from wsiseg.slides.annotations import ANNOTATION_SUFFIXES, read_annotations, without_holes
+from wsiseg.slides.formats import READ_SUFFIXES
 
 
 def load_tiles(folder: Path) -> Dataset:
@@ -19,7 +20,7 @@ def load_tiles(folder: Path) -> Dataset:
     examples = [
         Example(tile.stem, tile.stem, tile, Uniform(label), None, part.name, TilePlace("", 0, 0))
         for label, part in enumerate(parts)
-        for tile in by_stem(part, IMAGE_SUFFIXES).values()
+        for tile in by_stem(part, READ_SUFFIXES).values()
     ]
     classes = tuple(part.name for part in parts)
     return Dataset(
@@ -36,7 +37,7 @@ def load_slides(
     none. Outlines lie in `outlines` as the slides do in `folder`.
     """
     if not files:
-        found = by_stem(folder, IMAGE_SUFFIXES).values()
+        found = by_stem(folder, READ_SUFFIXES).values()
         files = dict.fromkeys(path.relative_to(folder).as_posix() for path in found)
     classes, examples, used = [label], [], set()
     for file, mpp in files.items():

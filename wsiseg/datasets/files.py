@@ -6,9 +6,6 @@ from pathlib import Path
 from wsiseg.errors import UsageError
 from wsiseg.slides.deepzoom_folder import dzi_of, is_tile_folder, why_no_slide
 
-MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".jpg", ".jpeg")
-IMAGE_SUFFIXES = (*MASK_SUFFIXES, ".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".dzi")
-
 
 def subfolder(folder: Path, *names: str) -> Path:
     """The shallowest folder of one of these names, since archives unpack into a folder or not."""

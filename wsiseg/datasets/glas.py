@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
-from wsiseg.datasets.files import MASK_SUFFIXES, by_stem, paired
+from wsiseg.datasets.files import by_stem, paired
 from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.datasets.masks import ObjectMask
 from wsiseg.errors import UsageError
+from wsiseg.slides.formats import MASK_SUFFIXES
 
 GLAS_MPP = 0.62005
 CLASSES = ("background", "benign gland", "tumour")

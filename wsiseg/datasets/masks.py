@@ -9,13 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from PIL import Image
 
 from wsiseg.datasets.labelled import ReadTruth
 from wsiseg.errors import UsageError, one_line
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.slides.frame import Frame
-from wsiseg.slides.source import MAX_DECODED_AT_ONCE_PX
+from wsiseg.slides.masks import read_mask_picture
 from wsiseg.slides.tiff_pages import Pieces, page_reader
 
 # A colour is one number, COLOUR + 0xRRGGBB, apart from every grey value or palette index.
@@ -27,7 +26,11 @@ ReadMask = Callable[[Grid, Region], Array]
 
 @contextmanager
 def open_mask(
-    path: Path, frame: Frame, slack_px: int = 0, as_colours: bool = False
+    path: Path,
+    frame: Frame,
+    slack_px: int = 0,
+    as_colours: bool = False,
+    is_two_valued: bool = False,
 ) -> Iterator[ReadMask]:
     """`as_colours` gives a palette's colours in place of its indices."""
     with ExitStack() as stack:
@@ -38,7 +41,7 @@ def open_mask(
                 height, width = page.imagelength, page.imagewidth
                 pick: Callable[[Array, Array], Array] = _TiffPicker(pieces, as_colours)
             else:
-                stored = _read_picture(path, as_colours)
+                stored = read_mask_picture(path, is_two_valued, as_colours)
                 height, width = stored.shape[:2]
                 pick = lambda rows, columns: _values(stored.take(rows, 0).take(columns, 1))  # noqa: E731
         if max(abs(width - frame.width_px), abs(height - frame.height_px)) > slack_px:
@@ -66,21 +69,6 @@ def _naming(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # Every codec has errors of its own.
         raise UsageError(f"{path} is not a readable mask ({one_line(error)})") from error
-
-
-def _read_picture(path: Path, as_colours: bool) -> Array:
-    with Image.open(path) as image:
-        if image.format == "JPEG":
-            raise UsageError(f"{path} is a JPEG, which blurs a mask's values; save it as PNG")
-        if image.width * image.height > MAX_DECODED_AT_ONCE_PX:
-            raise UsageError(f"{path} has over {MAX_DECODED_AT_ONCE_PX:,} px; save it as TIFF")
-        shown: Image.Image = image
-        if image.mode == "P":
-            coloured = image.convert("RGB")
-            # Of black and white, either may be the palette's first.
-            used = {colour for _, colour in coloured.getcolors() or ()}
-            shown = coloured if as_colours or used <= {(0,) * 3, (255,) * 3} else image
-        return np.atleast_3d(np.asarray(shown))
 
 
 def _values(samples: Array) -> Array:
@@ -186,7 +174,10 @@ class BinaryMasks:
     @contextmanager
     def open(self, frame: Frame) -> Iterator[ReadTruth]:
         with ExitStack() as stack:
-            masks = [stack.enter_context(open_mask(p, frame, self.slack_px)) for p in self.paths]
+            masks = [
+                stack.enter_context(open_mask(path, frame, self.slack_px, is_two_valued=True))
+                for path in self.paths
+            ]
 
             def read_truth(grid: Grid, region: Region) -> tuple[Array, None]:
                 labels = np.zeros(region.shape, np.uint8)

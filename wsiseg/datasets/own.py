@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from wsiseg.datasets.files import IMAGE_SUFFIXES, MASK_SUFFIXES, by_stem, paired, subfolder
+from wsiseg.datasets.files import by_stem, paired, subfolder
 from wsiseg.datasets.labelled import IGNORE, Dataset, Example, Truth, glance
 from wsiseg.datasets.masks import ClassMask, ObjectMask, mask_value
 from wsiseg.datasets.outlined import Outlined, small_on_top
@@ -17,6 +17,7 @@ from wsiseg.errors import UsageError
 from wsiseg.models.card import tumour_names
 from wsiseg.records import Strict, suggestion
 from wsiseg.slides.annotations import ANNOTATION_SUFFIXES, read_annotations, without_holes
+from wsiseg.slides.formats import MASK_SUFFIXES, READ_SUFFIXES
 from wsiseg.slides.roles import role_of
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,7 @@ def load_own(folder: Path, legend: Legend, mpp: float | None) -> Dataset:
     """`images/` with `masks/`, or slides with annotation files of their names."""
     truths: Sequence[tuple[Path, Truth]]
     if any(path.name.lower() == "masks" for path in folder.glob("*/")):
-        images = by_stem(subfolder(folder, "images", "slides"), IMAGE_SUFFIXES)
+        images = by_stem(subfolder(folder, "images", "slides"), READ_SUFFIXES)
         masks = by_stem(subfolder(folder, "masks"), MASK_SUFFIXES)
         pairs = paired(images, masks, "mask", MASK_ENDINGS)
         legend = legend if legend.mask_values else _values_as_labels(legend, pairs, mpp)
@@ -126,7 +127,7 @@ def _annotated(folder: Path, legend: Legend) -> list[tuple[Path, Outlined]]:
         raise UsageError(f"{folder}: name the `classes`, with the background first")
     elsewhere = IGNORE if legend.unannotated == IGNORED else 0
     truths = []
-    for slide, path in paired(by_stem(folder, IMAGE_SUFFIXES), files, "annotation file"):
+    for slide, path in paired(by_stem(folder, READ_SUFFIXES), files, "annotation file"):
         drawn = without_holes(read_annotations(path))
         areas = [(legend.annotation_label(each.name, path), each.area) for each in drawn]
         truths.append((slide, Outlined(path, small_on_top(areas), elsewhere)))

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import shapely
 
-from wsiseg.datasets.files import MASK_SUFFIXES, by_stem, paired, subfolder
+from wsiseg.datasets.files import by_stem, paired, subfolder
 from wsiseg.datasets.labelled import Dataset, Example, Truth
 from wsiseg.datasets.masks import BinaryMasks, ObjectMask
 from wsiseg.datasets.outlined import Outlined
 from wsiseg.errors import UsageError
 from wsiseg.slides.annotations import read_annotations, without_holes
+from wsiseg.slides.formats import MASK_SUFFIXES
 
 CRAG_MPP = 0.55
 MONUSEG_MPP = 0.25

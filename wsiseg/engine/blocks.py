@@ -14,8 +14,12 @@ from wsiseg.engine.objects.tasks import keep_pieces
 from wsiseg.engine.plan import BLOCK_PX, Plan, tissue_blocks
 from wsiseg.engine.sharing import Work
 from wsiseg.engine.survey import REMEMBERED_BYTES, load_survey
+from wsiseg.engine.tiles import keep_tiles
 from wsiseg.geometry import Array, BoxUm, Grid, Region
-from wsiseg.methods.base import Block, Margins, Method, Survey
+from wsiseg.methods.base import Method, TileValues
+from wsiseg.methods.block import Block, Margins
+from wsiseg.methods.outputs import block_outputs
+from wsiseg.methods.survey import Survey
 from wsiseg.results.files import flushing
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.slides.slide import Tiles
@@ -33,7 +37,7 @@ class Ground:
 
     def sample(self, grid: Grid, region: Region) -> Array:
         tissue, spoilt = self.tissue.sample(grid, region, level=0), self.artefacts
-        if spoilt and spoilt.holds_anything(region.scaled(grid.mpp / spoilt.grid.mpp).grown(1)):
+        if spoilt and spoilt.may_hold(grid, region):
             return np.asarray(tissue > spoilt.sample(grid, region, level=0))
         return tissue
 
@@ -66,7 +70,7 @@ def run_block(
             if ground
             else grid.sample(on_canvas, survey.grid, survey.around_tissue)
         )
-    if not tissue[core.within(region)].any():
+    if not tissue[(plan.method.answers_for(core) & region).within(region)].any():
         return BlockRecord(x=core.x, y=core.y, seconds=clock.seconds)
     unreadable: dict[BoxUm, str] = {}
 
@@ -113,20 +117,21 @@ def run_block(
 
 def _apply(plan: Plan, block: Block, clock: Clock) -> None:
     with clock.timing("compute"):
-        outputs = plan.method.apply(block)
+        outputs = block_outputs(plan.method, block)
         for layer in plan.object_layers:
-            keep_pieces(plan, layer, block, outputs.pop(layer.name))
+            keep_pieces(plan, layer, block, np.asarray(outputs.pop(layer.name)))
     with clock.timing("write"), flushing() as flush:
         for layer in plan.method.layers:
-            if layer.name in outputs:
-                core = block.core.coarser(layer.step)
-                plan.writer(layer).write_block(core, outputs[layer.name], flush)
+            if isinstance(output := outputs.get(layer.name), TileValues):
+                keep_tiles(plan, layer, block.core, output)
+            elif output is not None:
+                plan.writer(layer).write_block(block.core.coarser(layer.step), output, flush)
 
 
 def expected_seconds(job: SlideJob, survey: Survey, method: Method) -> float:
     """One core's time for a method on the slide, scaled from a timed run of its fullest block."""
     grid = survey.frame.grid(method.working_mpp(survey.frame))
-    blocks = tissue_blocks(survey, grid, BLOCK_PX // 2)
+    blocks = tissue_blocks(method, survey, grid, BLOCK_PX // 2)
     if not blocks:
         return 0.0
     fullest = max(blocks, key=blocks.__getitem__)

@@ -6,24 +6,25 @@ from functools import lru_cache
 from pathlib import Path
 from uuid import uuid4
 
-from wsiseg.engine.watchdog import watched
 from wsiseg.errors import OtherSlide
 from wsiseg.geometry import Array, BoxUm, Region
-from wsiseg.methods.base import FieldMethod, GreyMethod, Method, TissueMethod
+from wsiseg.methods.base import Foreground, Method
 from wsiseg.results.publishing import work_folder
-from wsiseg.slides.identity import Stamp, stamp_of
+from wsiseg.slides.identity import Stamp, stamp_now
+from wsiseg.slides.location import Location
 from wsiseg.slides.opening import open_at
 from wsiseg.slides.roles import Drawn, Roles
 from wsiseg.slides.slide import Slide, Tiles
+from wsiseg.watchdog import watched
 
 CHANGED = "the file changed while it was being read"
 
 
 @dataclass(frozen=True, eq=False)
 class SlideJob:
-    path: Path
+    path: Location
     folder: Path
-    tissue: TissueMethod
+    tissue: Foreground
     methods: tuple[Method, ...] = ()
     stated_mpp: float | None = None
     fallback_mpp: float | None = None
@@ -60,14 +61,13 @@ class SlideJob:
 
     @property
     def reads_grey(self) -> bool:
-        return isinstance(self.tissue, GreyMethod) and self.tissue.reads_grey
+        return self.tissue.accepts == "X-ray"
 
     @property
     def takes_whole_field(self) -> bool:
         """Whether every pixel counts as tissue, since none of the methods needs it found."""
         return bool(self.methods and not self.skipped) and all(
-            isinstance(method, FieldMethod) and method.takes_whole_field(self.slide.frame)
-            for method in self.methods
+            method.takes_whole_field(self.slide.frame) for method in self.methods
         )
 
     def without(self, skipped: Mapping[str, str]) -> SlideJob:
@@ -75,7 +75,7 @@ class SlideJob:
         return replace(self, methods=methods, skipped=skipped)
 
     def require_unchanged(self) -> None:
-        if self.stamp and stamp_of(self.path) != self.stamp:
+        if self.stamp and stamp_now(self.path) != self.stamp:
             raise OtherSlide(CHANGED)
 
     def read(
@@ -84,6 +84,11 @@ class SlideJob:
         slide = self.slide
         with watched(self.hang_after_s) as alive:
             return slide.read_around_damage(region, mpp, alive, is_grey, tiles)
+
+
+def close_slides() -> None:
+    """A slide closes itself once nothing holds it."""
+    _open.cache_clear()
 
 
 @lru_cache(maxsize=2)

@@ -1,6 +1,7 @@
 """Turns finished blocks into whole layers, and describes them together with those that are kept."""
 
 import platform
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -13,14 +14,23 @@ from wsiseg.engine.job import SlideJob
 from wsiseg.engine.objects.tasks import finish_table
 from wsiseg.engine.plan import BLOCK_PX, Plan
 from wsiseg.engine.reuse import Reuse
+from wsiseg.engine.tiles import join_tiles
 from wsiseg.geometry import BoxUm, Grid
 from wsiseg.layers import Layer
+from wsiseg.methods.description import figures_of
 from wsiseg.results.pyramid import PyramidWriter
 from wsiseg.results.result import TISSUE_LAYER, UNREADABLE_LAYER
-from wsiseg.results.summary import MethodRun, Provenance, Seconds, StoredLayer, Summary
+from wsiseg.results.summary import Details, MethodRun, Provenance, Seconds, StoredLayer, Summary
+from wsiseg.slides.frame import Frame
 from wsiseg.threads import in_threads
 
-UNREADABLE = Layer(UNREADABLE_LAYER, "labels", ("readable", "unreadable"), ((0, 0, 0), (200, 0, 0)))
+UNREADABLE = Layer(
+    UNREADABLE_LAYER,
+    "labels",
+    ("readable", "unreadable"),
+    ((0, 0, 0), (200, 0, 0)),
+    role="unreadable",
+)
 LIBRARIES = ("wsiseg", "numpy", "zarr", "distributed", "tifffile", "imagecodecs", "openslide-bin")
 
 
@@ -36,17 +46,18 @@ def join_layers(
     runs, staged = dict(reuse.kept), {}
     earlier_layers = reuse.earlier.layers if reuse.earlier else {}
     layers = {name: layer for name, layer in earlier_layers.items() if layer.method in runs}
-    writers = [plan.writer(layer) for plan in plans for layer in plan.method.layers]
-    list(in_threads(PyramidWriter.build_coarse_levels, writers))
+    made = [(plan, *each) for plan in plans for each in _stores(plan, reuse.source.frame)]
+    list(in_threads(PyramidWriter.build_coarse_levels, [writer for *_, writer in made]))
+    for plan, layer, writer in made:
+        layers[layer.name] = _stored(layer, writer, plan.method.name)
+        staged[writer.path.name] = writer.path
     for plan in plans:
-        for layer in plan.method.layers:
-            writer = plan.writer(layer)
-            layers[layer.name] = _stored(layer, writer, plan.method.name)
-            staged[writer.path.name] = writer.path
         runs[plan.method.name] = _method_run(plan, unreadable_before)
         for layer in plan.object_layers:
             finish_table(plan, layer)
+        for layer in (layer for layer in plan.method.layers if layer.has_table):
             layers[layer.name].table = plan.table(layer).name
+            layers[layer.name].tiling = layer.tiling
             staged[plan.table(layer).name] = plan.table(layer)
             if runs[plan.method.name].unreadable_um:
                 staged[plan.pieces(layer).name] = plan.pieces(layer)
@@ -62,23 +73,38 @@ def join_layers(
     return summary, staged
 
 
+def _stores(plan: Plan, frame: Frame) -> Iterator[tuple[Layer, PyramidWriter]]:
+    for layer in plan.method.layers:
+        if layer.kind == "tiles":
+            yield from join_tiles(plan, layer, frame)
+        else:
+            yield layer, plan.writer(layer)
+
+
 def _stored(layer: Layer, writer: PyramidWriter, method: str | None) -> StoredLayer:
     return StoredLayer(
         path=writer.path.name,
         mpp=writer.grid.mpp,
-        classes=layer.classes,
+        classes=tuple(layer.classes),
         kind=layer.kind,
-        colours=layer.colours,
+        colours=tuple(layer.colours),
+        role=layer.role,
         method=method,
     )
 
 
 def _method_run(plan: Plan, unreadable_before: list[BoxUm]) -> MethodRun:
     records = journal.read(plan.folder)
+    # The lists of images run to thousands of lines.
+    card = plan.method.card and plan.method.card.model_copy(
+        update={"trained_on": {}, "held_out": {}}
+    )
     return MethodRun(
         fingerprint=plan.fingerprint,
         settings=plan.method.identity,
-        details=plan.method.details,
+        details=Details(card=card, **plan.method.details),
+        figures=figures_of(plan.method),
+        note=plan.method.note,
         versions=_versions(),
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         block_px=plan.block_px,

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save
 
 from wsiseg.engine.plan import MARGINS_FOLDER, Plan
 from wsiseg.geometry import Region
-from wsiseg.methods.base import Margins, Outputs
+from wsiseg.methods.block import Margins, Outputs
 
 # Beside each cropped array: its left and top, and the height and width of the whole.
 PLACE = ".place"
@@ -45,7 +45,7 @@ class Inboxes(Margins):
             file = self._file(block, part)
             scratch = file.with_name(uuid4().hex)
             # The neighbour may finish, and remove its inbox, at any moment.
-            with suppress(FileNotFoundError, FileExistsError):
+            with suppress(FileNotFoundError, FileExistsError, PermissionError):
                 file.parent.mkdir(parents=True, exist_ok=True)
                 scratch.write_bytes(save(_cropped(outputs, spanned, wanted)))
                 scratch.replace(file)

@@ -15,8 +15,9 @@ from wsiseg.engine.reuse import digest, pieces_name
 from wsiseg.engine.survey import load_survey, survey_digest
 from wsiseg.geometry import Array, BoxUm, Grid, Region
 from wsiseg.layers import Layer
-from wsiseg.methods.base import Method, Survey
+from wsiseg.methods.base import Method
 from wsiseg.methods.sampling import slide_stains
+from wsiseg.methods.survey import Survey
 from wsiseg.results.files import remove, write_whole
 from wsiseg.results.pyramid import PyramidWriter
 from wsiseg.results.summary import MethodRun
@@ -24,6 +25,7 @@ from wsiseg.stains import Stains
 
 BLOCK_PX = 2048
 SMALL_BLOCK_PX = 1024
+SMALLEST_BLOCK_PX = 64
 BLOCKS_PER_WORKER = 4
 BLOCK_SIZE_FILE = "block_px"
 MARGINS_FOLDER = "margins"
@@ -57,6 +59,9 @@ class Plan:
         """Each block's share of the objects. A partial result keeps them, for its next try."""
         return self.folder / pieces_name(layer.name)
 
+    def tile_file(self, layer: Layer, core: Region) -> Path:
+        return self.pieces(layer) / f"{core.x}-{core.y}.safetensors"
+
     def store(self, layer: Layer) -> Path:
         return self.folder / f"{layer.name}.ome.zarr"
 
@@ -66,15 +71,19 @@ class Plan:
 
     def block_files(self, core: Region) -> Iterator[Path]:
         for layer in self.method.layers:
-            if layer.kind != "objects":
+            if not layer.has_table:
                 yield from self.writer(layer).block_files(core.coarser(layer.step))
+            elif self.tile_file(layer, core).is_file():
+                yield self.tile_file(layer, core)
 
 
-def tissue_blocks(survey: Survey, grid: Grid, block_px: int) -> dict[Region, int]:
+def tissue_blocks(method: Method, survey: Survey, grid: Grid, block_px: int) -> dict[Region, int]:
     """The blocks that may hold tissue, row by row, each with its count of overview pixels."""
     amounts = {}
     for block in grid.region.split(block_px):
-        on_overview = block.scaled(grid.mpp / survey.grid.mpp) & survey.grid.region
+        on_overview = (
+            method.answers_for(block).scaled(grid.mpp / survey.grid.mpp) & survey.grid.region
+        )
         # One pixel more, for a method whose pixels do not line up with the tissue layer's.
         if amount := np.count_nonzero(
             survey.around_tissue(on_overview.grown(1) & survey.grid.region)
@@ -106,13 +115,15 @@ def plan_method(
         block_px = int((folder / BLOCK_SIZE_FILE).read_text())
     else:
         block_px = (
-            earlier.block_px if earlier else job.block_px or _block_size(survey, grid, workers)
+            earlier.block_px
+            if earlier
+            else job.block_px or _block_size(method, survey, grid, workers)
         )
     level, has_scale = job.slide.best_level(grid.mpp), survey.frame.has_scale
     plan = Plan(
         method, fingerprint, basis, folder, grid, block_px, learned, level, has_scale, stains
     )
-    blocks = tissue_blocks(survey, grid, block_px)
+    blocks = tissue_blocks(method, survey, grid, block_px)
     if is_resumed:
         for leftover in [folder / MARGINS_FOLDER, *folder.rglob("*.partial")]:
             remove(leftover)
@@ -144,28 +155,32 @@ def _learn(
     return learned, stains, sorted(unseen)
 
 
-def _block_size(survey: Survey, grid: Grid, workers: int) -> int:
+def _block_size(method: Method, survey: Survey, grid: Grid, workers: int) -> int:
     """Smaller blocks where that is the only way to keep every worker busy."""
-    is_scarce = (
-        workers > 1 and len(tissue_blocks(survey, grid, BLOCK_PX)) < BLOCKS_PER_WORKER * workers
-    )
-    return SMALL_BLOCK_PX if is_scarce else BLOCK_PX
+    blocks = tissue_blocks(method, survey, grid, BLOCK_PX) if workers > 1 else None
+    is_scarce = blocks is not None and len(blocks) < BLOCKS_PER_WORKER * workers
+    block_px = SMALL_BLOCK_PX if is_scarce else BLOCK_PX
+    # A block reads the tissue layer at that layer's own resolution, however coarse its method.
+    while block_px * grid.mpp > BLOCK_PX * survey.grid.mpp and block_px > SMALLEST_BLOCK_PX:
+        block_px //= 2
+    return block_px
 
 
 def _start(job: SlideJob, plan: Plan, blocks: list[Region], earlier: MethodRun | None) -> None:
     """Empty stores, or copies of a partial result's so that only its damaged blocks are redone."""
     remove(plan.folder)
     plan.folder.mkdir()
-    if not all((job.folder / plan.pieces(layer).name).is_dir() for layer in plan.object_layers):
+    pieces = [plan.pieces(layer) for layer in plan.method.layers if layer.has_table]
+    if not all((job.folder / each.name).is_dir() for each in pieces):
         earlier = None
     for layer in plan.method.layers:
         # All the ids of objects may change, so they are written afresh from the pieces.
-        kept = plan.pieces(layer) if layer.kind == "objects" else plan.store(layer)
+        kept = plan.pieces(layer) if layer.has_table else plan.store(layer)
         if earlier:
             shutil.copytree(job.folder / kept.name, kept)
         else:
             kept.mkdir()
-        if layer.kind == "objects" or not earlier:
+        if layer.kind == "objects" or not (earlier or layer.has_table):
             plan.writer(layer).create(layer, plan.has_scale)
     if earlier:
         sound = {(block.x, block.y) for block in blocks} - set(earlier.blocks_to_retry)

@@ -3,18 +3,21 @@
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from wsiseg.engine.job import SlideJob
-from wsiseg.engine.watchdog import watched
 from wsiseg.errors import DamagedResult, OtherSlide, SlideError, UsageError
-from wsiseg.methods.base import Method, RestatingMethod
+from wsiseg.methods.base import Method
+from wsiseg.methods.code_hash import UNKNOWN
+from wsiseg.methods.description import figures_of
 from wsiseg.results.manifest import read_manifest
 from wsiseg.results.result import Result
 from wsiseg.results.rows import is_damaged
 from wsiseg.results.summary import SUMMARY_FILE, MethodRun, SourceFile, Summary, read_summary
 from wsiseg.slides.identity import content_hash, file_sizes
+from wsiseg.watchdog import watched
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,9 @@ def describe_source(job: SlideJob) -> SourceFile:
 def compare_with_earlier(job: SlideJob) -> Reuse:
     source, earlier = describe_source(job), _earlier_summary(job)
     asked = {method.name: method for method in (job.tissue, *job.methods)}
+    stored = earlier.provenance.methods if earlier else {}
+    kept = {name: run for name, run in stored.items() if name not in job.drop}
+    _require_distinct_figures(job.methods, kept)
     if earlier is None or not earlier.layers:
         listed = read_manifest(job.folder)
         named = {*asked, *job.skipped, *job.drop}
@@ -70,7 +76,6 @@ def compare_with_earlier(job: SlideJob) -> Reuse:
                 "or --method to recompute, or with --drop to give up"
             )
         return Reuse(source, earlier, {}, not listed or listed.content_hash == source.content_hash)
-    kept = {name: run for name, run in earlier.provenance.methods.items() if name not in job.drop}
     is_same = earlier.source.content_hash == source.content_hash
     is_repair = not is_same and _is_repair(source, earlier)
     difference, refusal = _other_source(source, earlier), SlideError if is_same else OtherSlide
@@ -80,7 +85,11 @@ def compare_with_earlier(job: SlideJob) -> Reuse:
         method, run = asked[name], kept.pop(name)
         changed = _changed_settings(method, run)
         if not (difference or changed):
-            kept[name] = run.model_copy(update={"settings": run.settings | _restated(method, run)})
+            settings = run.settings | method.restated(run.settings)
+            now = {"settings": settings, "figures": figures_of(method), "note": method.note}
+            kept[name] = run.model_copy(update=now)
+        elif is_unknown(method) and not difference:
+            continue
         elif not job.overwrite and (changed or not is_repair):
             raise refusal(_refusal(job, method, run, difference, changed))
     # The first model stays the first.
@@ -109,14 +118,26 @@ def _earlier_summary(job: SlideJob) -> Summary | None:
         raise SlideError(f"{error}; use --overwrite to replace it") from error
 
 
-def _restated(method: Method, run: MethodRun) -> dict[str, Any]:
-    return method.restated(run.settings) if isinstance(method, RestatingMethod) else run.settings
-
-
 def _changed_settings(method: Method, run: MethodRun) -> list[str]:
-    before = _restated(method, run)
-    now = _restated(method, run.model_copy(update={"settings": method.identity}))
+    before, now = method.restated(run.settings), method.restated(method.identity)
     return [key for key in now | before if digest(now.get(key)) != digest(before.get(key))]
+
+
+def is_unknown(method: Method) -> bool:
+    """Whether nobody can tell if its code is that of the last run. It is then always redone."""
+    return any(str(value).startswith(UNKNOWN) for value in method.identity.values())
+
+
+def _require_distinct_figures(asked: Iterable[Method], kept: dict[str, MethodRun]) -> None:
+    figures = {name: run.figures for name, run in kept.items()}
+    figures |= {method.name: figures_of(method) for method in asked}
+    owners: dict[str, str] = {}
+    for method, own in figures.items():
+        for figure in own:
+            if figure.name in owners:
+                both = " and ".join(dict.fromkeys([owners[figure.name], method]))
+                raise SlideError(f"two figures of {both} are named '{figure.name}'; rename one")
+            owners[figure.name] = method
 
 
 def _damaged_methods(job: SlideJob, earlier: Summary, kept: dict[str, MethodRun]) -> list[str]:
@@ -133,7 +154,7 @@ def _damaged_methods(job: SlideJob, earlier: Summary, kept: dict[str, MethodRun]
 def _to_recompute(names: list[str], earlier: Summary) -> str:
     runs = earlier.provenance.methods
     options = (
-        f"--{'model' if 'card' in runs[name].details else 'method'} {name}" for name in names
+        f"--{'model' if 'model_hash' in runs[name].settings else 'method'} {name}" for name in names
     )
     return (
         f"{' and '.join(names)}; add {' '.join(options)} to recompute that too, "
@@ -154,6 +175,8 @@ def _refusal(
     # A scout that was not there before is a new setting, not a new model.
     if not difference and {"model_hash", "scout_hash"} & {*changed} & run.settings.keys():
         cause = f"the model '{method.name}'"
+    elif not difference and "code_hash" in changed:
+        cause = f"the code of '{method.name}', or a value that it uses,"
     elif not difference and "revision" in changed:
         cause = f"the way that wsiseg computes '{method.name}'"
     else:

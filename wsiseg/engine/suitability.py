@@ -5,6 +5,7 @@ import numpy as np
 from wsiseg.engine.job import SlideJob
 from wsiseg.errors import SlideError, UnsuitedSlide
 from wsiseg.geometry import Array
+from wsiseg.methods.registry import installed_methods
 from wsiseg.results.result import overview_grid
 from wsiseg.slides.source import Imaging
 from wsiseg.stains import channel_extremes, flat_pixels, is_greyscale
@@ -62,7 +63,8 @@ def check_glass(overview: Array) -> None:
 def not_colour(job: SlideJob, imaging: Imaging) -> SlideError:
     message = NOT_BRIGHTFIELD.format(KINDS[imaging])
     if imaging != "fluorescence":
-        message += "; a mammogram takes --method calcifications"
+        for_films = [method.name for method in installed_methods() if method.accepts == "X-ray"]
+        message += f"; a mammogram takes --method {' or '.join(for_films)}"
         message += "" if job.slide.frame.has_scale else " and --mpp"
     return SlideError(message)
 

@@ -14,7 +14,7 @@ from wsiseg.engine.job import SlideJob
 from wsiseg.engine.suitability import NOT_BRIGHTFIELD, check_fine_enough, check_glass, not_colour
 from wsiseg.errors import SlideError, UnsuitedSlide
 from wsiseg.geometry import Array, BoxUm, Colour, Grid, Region
-from wsiseg.methods.base import Overview, Survey
+from wsiseg.methods.survey import Overview, Survey
 from wsiseg.methods.tissue.detection import SMALLEST_PIECE_UM2
 from wsiseg.methods.tissue.edge import EDGE_CONTRAST
 from wsiseg.methods.tissue.method import halved_towards
@@ -60,7 +60,7 @@ def survey_slide(job: SlideJob) -> tuple[Survey, Array]:
     # The blocks will come upon any damage at higher power, and record it.
     overview = Overview(frame, grid, rgb, glass, lambda *part: read(*part)[0])
     tissue, lumens, artefacts = job.tissue.rough(overview)
-    needing = [method.name for method in job.methods if method.needs_h_and_e]
+    needing = [method.name for method in job.methods if method.accepts == "H&E"]
     stained = tissue if artefacts is None else tissue & (artefacts == 0)
     if not tissue.any() and grid.width_um * grid.height_um < SMALLEST_PIECE_UM2:
         # Too small to hold a piece of tissue, so it is judged by whatever it shows.

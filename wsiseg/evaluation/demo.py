@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from wsiseg.batch.entry import OnProgress, segment
-from wsiseg.datasets.drawn import demo_drawing
+from wsiseg.batch.entry import segment
+from wsiseg.datasets.synthetic import demo_drawing
 from wsiseg.errors import UsageError, WsisegError
 from wsiseg.geometry import UM2_PER_MM2
+from wsiseg.progress import OnProgress
 from wsiseg.reports.slide_page import REPORT_FILE
 
 SLIDE_NAME = "drawn-demo.svs"

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from wsiseg.batch.entry import OnProgress
 from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.evaluation.field_scores import AGREEMENT, ScoredField, figure_name, pool_fields
 from wsiseg.evaluation.fields import FieldAnswer
@@ -15,6 +14,7 @@ from wsiseg.evaluation.parallel import in_parallel
 from wsiseg.evaluation.ratios import quotients, summed
 from wsiseg.geometry import Array
 from wsiseg.methods.network import NetworkMethod
+from wsiseg.progress import OnProgress
 
 CARCINOMA = "Adenocarcinoma"
 BENIGN = ("Normal", "Polyp")

@@ -4,32 +4,34 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, TypedDict, Unpack, cast, get_args
 
 from PIL import Image
 
-from wsiseg.batch.choices import choose_methods
-from wsiseg.batch.entry import OnProgress, segment
+from wsiseg.batch.entry import segment
+from wsiseg.batch.selection import choose_methods
 from wsiseg.batch.settings import load_settings
 from wsiseg.datasets.catalogue import DataConfig, Kind, load_dataset
 from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.errors import SlideError, UsageError
-from wsiseg.evaluation.answers import Answer, Stored, label_table, ready_answers
 from wsiseg.evaluation.ebhi import score_ebhi
 from wsiseg.evaluation.kather import score_kather
 from wsiseg.evaluation.mask_scores import score_masks
-from wsiseg.evaluation.mias_run import evaluate_mias
+from wsiseg.evaluation.mias_scores import score_mias
 from wsiseg.evaluation.outputs import (
     RESULTS_FOLDER,
     evaluating_into,
     require_evaluation_folder,
     write_outputs,
 )
+from wsiseg.evaluation.predictions import Answer, Stored, label_table, ready_answers
 from wsiseg.evaluation.rules import Rules
 from wsiseg.evaluation.slides import as_dataset, read_labelled_slides, score_slides
+from wsiseg.methods.calcifications.method import Calcifications
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.models.card import Card
 from wsiseg.models.folder import load_model
+from wsiseg.progress import OnProgress
 from wsiseg.records import read_yaml, suggestion
 from wsiseg.results.result import open_result
 
@@ -41,6 +43,14 @@ FIELD_SCORERS = {"ebhi": score_ebhi, "kather": score_kather}
 OFFICIAL_TEST_IMAGES = {"glas": 80, "crag": 40}
 FIELDS_FOLDER = ".fields"
 GLAND_KINDS = ("glas", "crag")
+
+
+class Running(TypedDict, total=False):
+    precision: str | None
+    device: str | None
+    tta: bool
+    fast: bool
+    workers: int | None
 
 
 def evaluate(
@@ -58,13 +68,41 @@ def evaluate(
     split: Literal["train", "test"] = "test",
     patients: Sequence[str] = (),
     on_progress: OnProgress = lambda phase, share: None,
-    **options: Any,
+    **running: Unpack[Running],
 ) -> dict[str, Any]:
-    """Writes `metrics.json`, `images.csv` and `index.html` into `out`, and returns the first.
+    """Score a model, a method or ready predictions under a benchmark's rules.
 
-    `config` is a training file, whose `data` says what a folder's masks or outlines stand for.
-    `split="train"` with `patients` scores those held out of training, leaving the test unseen.
-    `options` go to `segment`, as in `precision="fp32"`.
+    Parameters
+    ----------
+    benchmark
+        Such as `glas`, `paip`, `mias`, `folder` or `slides`.
+    data
+        The data set as it is distributed, or a list of labelled slides.
+    out
+        Gets `metrics.json`, `images.csv` and `index.html`.
+    model, method, predictions
+        What is scored. Give one.
+    mpp
+        For files that state no pixel size.
+    classes, config
+        What a folder's labels mean: their names, or a training file. For mias, a settings file.
+    include_trained
+        Also score the images that the model has seen.
+    split, patients
+        `train` with some patients scores those held out of training, and leaves the test unseen.
+    on_progress
+        Is given the phase, and its share that is done.
+    **running
+        As for `segment`, such as `precision="fp32"`.
+
+    Returns
+    -------
+    dict
+        The content of `metrics.json`.
+
+    Examples
+    --------
+    >>> evaluate("glas", "GlaS", "scores", model="colon")["pixel_dice"]  # doctest: +SKIP
     """
     if benchmark not in BENCHMARKS:
         hint = suggestion(benchmark, BENCHMARKS)
@@ -72,18 +110,27 @@ def evaluate(
     if sum(each is not None for each in (model, method, predictions)) != 1:
         raise UsageError("give exactly one of --model, --method and --predictions")
     require_evaluation_folder(out := Path(out))
+    options: dict[str, Any] = {key: it for key, it in running.items() if it is not None}
+    scored = f"predictions in {Path(predictions).name}" if predictions else None
     if benchmark == "mias":
-        return evaluate_mias(
-            data,
-            out,
-            method=method,
-            predictions=predictions,
-            mpp=mpp,
-            config=config,
-            on_progress=on_progress,
-        )
+        unused = {"classes": classes, "include_trained": include_trained, "patients": patients}
+        _refuse_unused(options | unused | {"workers": None, "split": split != "test"}, "mias")
+        if method != (None if predictions else Calcifications.name):
+            raise UsageError(f"mias scores either --method {Calcifications.name} or --predictions")
+        settings = load_settings(Path(config) if config else None, options | {"mpp": mpp})
+        with evaluating_into(out):
+            masks = Path(predictions) if predictions else None
+            about, scores = score_mias(Path(data), masks, settings, on_progress)
+            about = {"benchmark": benchmark, "scored": scored or method} | about
+            return write_outputs(out, about, scores)
+    if predictions:
+        _refuse_unused(options | {"workers": None}, "ready predictions")
     kind, loaded = cast(Kind, benchmark), load_model(model) if model else None
     card, name = (loaded.card, loaded.name) if loaded else (None, str(method))
+    if card and card.kind == "embedding":
+        raise UsageError(f"{name} is an embedding, which has no labels to score")
+    if card and card.kind == "classifier":
+        raise UsageError(f"{name} classes tiles, and these benchmarks score pixels")
     if benchmark in (*FIELD_SCORERS, SLIDES) and not (card and card.tumour_classes):
         raise UsageError(f"{benchmark} needs a --model that has a tumour class")
     if benchmark == SLIDES:
@@ -124,11 +171,16 @@ def evaluate(
             "benchmark": benchmark,
             "data_set": dataset.description,
             "split": _split_name(kind, split, len(examples), bool(seen) and include_trained),
-            "scored": name if predictions is None else f"predictions in {Path(predictions).name}",
+            "scored": scored or name,
             "images": len(examples),
             "images_seen_in_training": [each.name for each in seen],
         }
         return write_outputs(out, about, scores)
+
+
+def _refuse_unused(options: dict[str, Any], by: str) -> None:
+    if given := [name for name, value in options.items() if value]:
+        raise UsageError(f"--{given[0].replace('_', '-')} has no meaning for {by}")
 
 
 def _of_patients(dataset: Dataset, patients: Sequence[str]) -> Dataset:

@@ -3,7 +3,10 @@
 import numpy as np
 
 from wsiseg.geometry import Array, Region
-from wsiseg.methods.base import Block, Method, Survey
+from wsiseg.methods.base import Method
+from wsiseg.methods.block import Block
+from wsiseg.methods.outputs import block_outputs
+from wsiseg.methods.survey import Survey
 from wsiseg.models.card import FEATURE_CELL_PX
 from wsiseg.slides.slide import Slide
 from wsiseg.stains import USUAL_GLASS
@@ -24,7 +27,7 @@ class FieldAnswer:
         region = method.reach(self._core, grid)
         tissue = grid.mask_of([(0, 0, grid.width_um, grid.height_um)], region)
         block = Block(grid, self._core, region, slide.read, tissue, survey, learned)
-        self._outputs = method.apply(block)
+        self._outputs = block_outputs(method, block)
         self._steps = {layer.name: layer.step for layer in method.layers}
 
     def labels(self, layer: str, part: Region) -> Array:
@@ -32,4 +35,6 @@ class FieldAnswer:
         step = self._steps[layer]
         grid = self._grid.at(self._grid.mpp * step)
         held = self._core.coarser(step)
-        return self._own.sample(part, grid, lambda it: self._outputs[layer][it.within(held)])
+        return self._own.sample(
+            part, grid, lambda it: np.asarray(self._outputs[layer])[it.within(held)]
+        )

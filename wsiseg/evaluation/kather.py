@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from wsiseg.batch.entry import OnProgress
 from wsiseg.datasets.labelled import Dataset, Example
 from wsiseg.evaluation.field_scores import AGREEMENT, ScoredField, figure_name, pool_fields
 from wsiseg.evaluation.fields import FieldAnswer
@@ -18,6 +17,7 @@ from wsiseg.evaluation.ratios import summed
 from wsiseg.geometry import Region
 from wsiseg.methods.network import NetworkMethod
 from wsiseg.models.card import SCOUT_STEP
+from wsiseg.progress import OnProgress
 
 # It holds scattered tumour cells, so neither answer is wrong.
 UNDECIDED = "complex stroma"
@@ -52,7 +52,9 @@ def _scored_region(
     dataset: Dataset, method: NetworkMethod, region: tuple[str, list[Example]]
 ) -> list[ScoredField]:
     (name, examples), card = region, method.model.card
-    slide, parts = joined(examples, card.window_px * card.mpp * (SCOUT_STEP if method.scout else 1))
+    slide, parts = joined(
+        examples, card.window_px * card.mpp * (SCOUT_STEP if method.running.scout else 1)
+    )
     answer = FieldAnswer(method, slide, Region.around(parts))
     finer = next((it for it in method.layers if it.name == f"{method.name}.compartments"), None)
     tiles = []
@@ -70,7 +72,7 @@ def _scored_region(
         }
         if finer:
             commonest = np.bincount(answer.labels(finer.name, part).ravel()).argmax()
-            columns[COMPARTMENT] = finer.classes[commonest]
+            columns[COMPARTMENT] = finer.classes[int(commonest)]
         truth = np.full(part.shape, is_tumour, np.uint8)
         tiles.append(ScoredField(example, truth, tumour.view(np.uint8), ratios, columns, name))
     return tiles

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wsiseg.batch.entry import OnProgress
 from wsiseg.datasets.labelled import Example
-from wsiseg.evaluation.answers import OBJECT_KINDS, Answer, connected
 from wsiseg.evaluation.intervals import bootstrap, pooled
 from wsiseg.evaluation.outputs import Scores, worst_and_best
 from wsiseg.evaluation.overlays import side_by_side
 from wsiseg.evaluation.parallel import in_parallel
+from wsiseg.evaluation.predictions import OBJECT_KINDS, Answer, connected
 from wsiseg.evaluation.rules import Rules
 from wsiseg.layers import class_colours
-from wsiseg.reports.burden import OUT_OF_DOMAIN_SHARE
+from wsiseg.measure.burden import OUT_OF_DOMAIN_SHARE
+from wsiseg.progress import OnProgress
 from wsiseg.reports.html import embedded
 
 PICTURE_PX = 800

@@ -10,16 +10,18 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from wsiseg.datasets.files import MASK_SUFFIXES, by_stem
+from wsiseg.datasets.files import by_stem
+from wsiseg.datasets.masks import BinaryMasks
 from wsiseg.datasets.mias import Film
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.intervals import bootstrap, pooled
 from wsiseg.evaluation.metrics import Tally
 from wsiseg.geometry import Array
-from wsiseg.methods.calcifications.clusters import LINK_UM, Cluster, find_clusters
 from wsiseg.methods.calcifications.detection import find_calcifications
 from wsiseg.methods.calcifications.settings import WEAKEST_SEED, CalcificationSettings
 from wsiseg.methods.calcifications.specks import centres_of
+from wsiseg.point_clusters import LINK_UM, Cluster, find_clusters
+from wsiseg.slides.formats import MASK_SUFFIXES
 from wsiseg.slides.opening import open_slide
 
 ALLOWANCE_UM = 3000.0
@@ -82,13 +84,12 @@ def search(film: Film, mpp: float, settings: CalcificationSettings) -> Searched:
 
 def read_predictions(folder: Path, films: Sequence[Film], mpp: float) -> list[Searched]:
     """A mask for each film, named after it, in which each connected patch is one speck."""
-    masks, found = by_stem(folder, (*MASK_SUFFIXES, ".pgm")), []
+    masks, found = by_stem(folder, MASK_SUFFIXES), []
     for film in films:
         if (path := masks.get(film.path.stem.lower())) is None:
             raise UsageError(f"{folder} has no mask named {film.path.stem}")
-        mask = _read_grey(path, mpp) > 0
-        if mask.shape != _read_grey(film.path, mpp).shape:
-            raise UsageError(f"{path} is not of the size of {film.path.name}")
+        with open_slide(film.path, mpp) as slide, BinaryMasks((path,)).open(slide.frame) as read:
+            mask, _ = read(slide.grid(), slide.grid().region)
         centres = cv2.connectedComponentsWithStats(mask.view(np.uint8))[3][1:]
         certain, circles = np.full(len(centres), np.inf), circles_um(film, len(mask), mpp)
         found.append(Searched((centres + 0.5) * mpp, certain, circles, RULE_LINK_UM))

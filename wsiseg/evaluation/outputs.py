@@ -27,7 +27,7 @@ Pictures = dict[str, list[tuple[dict[str, Any], str]]]
 
 @dataclass(frozen=True)
 class Scores:
-    figures: dict[str, float]
+    figures: dict[str, Any]
     rows: Rows
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     # What was redrawn for the intervals.
@@ -41,6 +41,9 @@ class Scores:
     legend: Sequence[tuple[str, Colour]] = ()
     unfamiliar: int = 0
     slides: Sequence[dict[str, Any]] = ()
+    template: str = "evaluation.html"
+    # Further files by name.
+    tables: dict[str, str] = field(default_factory=dict)
 
     def led_by(self, names: Sequence[str]) -> dict[str, float]:
         """The figures, with these first."""
@@ -63,11 +66,14 @@ def evaluating_into(out: Path) -> Iterator[None]:
 
 
 def write_outputs(out: Path, about: dict[str, Any], scores: Scores) -> dict[str, Any]:
-    write_whole(out / PAGE_FILE, render("evaluation.html", about=about, **vars(scores)))
-    write_whole(out / ROWS_FILE, as_csv(list(scores.rows[0]), scores.rows))
     metrics = {"format_version": FORMAT_VERSION, **about, **scores.figures}
     metrics["intervals"] = scores.intervals
     metrics |= {name: it for name in ("counts", "compartments") if (it := getattr(scores, name))}
+    shown = {name: it for name, it in vars(scores).items() if name != "template"}
+    write_whole(out / PAGE_FILE, render(scores.template, about=about, metrics=metrics, **shown))
+    write_whole(out / ROWS_FILE, as_csv(list(scores.rows[0]), scores.rows))
+    for name, table in scores.tables.items():
+        write_whole(out / name, table)
     write_whole(out / METRICS_FILE, json.dumps(metrics, indent=1))
     return metrics
 

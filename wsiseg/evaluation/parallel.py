@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from dask.system import CPU_COUNT
 
-from wsiseg.batch.entry import OnProgress
+from wsiseg.progress import OnProgress
 
 
 def in_parallel[Item, Score](
@@ -15,7 +15,7 @@ def in_parallel[Item, Score](
     on_progress: OnProgress,
 ) -> list[Score]:
     scores = []
-    with ThreadPoolExecutor(workers or CPU_COUNT) as pool:
+    with ThreadPoolExecutor(CPU_COUNT if workers is None else max(1, workers)) as pool:
         for each in pool.map(score, items):
             scores.append(each)
             on_progress("scoring", len(scores) / len(items))

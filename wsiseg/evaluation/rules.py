@@ -9,11 +9,11 @@ from wsiseg.datasets.catalogue import Kind
 from wsiseg.datasets.labelled import IGNORE, Dataset, Example
 from wsiseg.errors import UsageError
 from wsiseg.evaluation import metrics
-from wsiseg.evaluation.answers import OBJECT_KINDS, Answer, connected
 from wsiseg.evaluation.intervals import pooled
 from wsiseg.evaluation.metrics import Tally
+from wsiseg.evaluation.predictions import OBJECT_KINDS, Answer, connected
 from wsiseg.geometry import Array
-from wsiseg.reports.assessed import has_label
+from wsiseg.measure.assessed import has_label
 
 BAND_PX = 8_000_000
 PARTED = "parted_"

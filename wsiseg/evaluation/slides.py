@@ -17,6 +17,7 @@ from wsiseg.errors import SlideError, UsageError
 from wsiseg.evaluation.outputs import RESULTS_FOLDER, Scores
 from wsiseg.evaluation.ratios import Ratios, quotients, summed
 from wsiseg.results.record import Record
+from wsiseg.slides.location import Url
 from wsiseg.slides.opening import open_at
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ def read_labelled_slides(path: Path, mpp: float | None) -> Slides:
     if not path.is_file():
         raise UsageError(f"{path} is no file; give a list with the columns 'path' and 'label'")
     listed = [replace(it, label=_label(it, path)) for it in read_slide_list(path, labelled=True)]
+    if remote := [it.path for it in listed if isinstance(it.path, Url)]:
+        raise UsageError(f"{path}: only local slides are scored, so copy {remote[0]} here")
     slides = name_slides(each_once(listed), Record()).slides
     return {name: _with_pixel_size(slide, mpp) for name, slide in slides.items()}
 
@@ -57,15 +60,16 @@ def _label(slide: SlideInput, path: Path) -> str:
 def _with_pixel_size(slide: SlideInput, fallback_mpp: float | None) -> SlideInput:
     try:
         with open_at(slide.path, slide.mpp, fallback_mpp) as opened:
-            is_own = opened.frame.stored_mpp == opened.header.mpp
-            return slide if is_own else replace(slide, mpp=opened.mpp)
+            return replace(slide, mpp=opened.stated_mpp or slide.mpp)
     except SlideError as error:
         raise UsageError(f"{slide.path}: {error}") from error
 
 
 def as_dataset(slides: Slides, path: Path) -> Dataset:
     examples = [
-        Example(name, it.case or name, it.path, Uniform(LABELS.index(label)), it.mpp, label)
+        Example(
+            name, it.case or name, Path(str(it.path)), Uniform(LABELS.index(label)), it.mpp, label
+        )
         for name, it in slides.items()
         if (label := it.label)
     ]

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region, cell_sums
-from wsiseg.methods.answers import Pass, windows_of
-from wsiseg.methods.base import Block, Outputs
+from wsiseg.methods.block import Block, Outputs
+from wsiseg.methods.inference import Pass, windows_of
+from wsiseg.methods.upsampling import leads_of, softmax
 from wsiseg.methods.windows import blend_whole
 from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, SCOUT_STEP, Card
 
@@ -76,21 +77,13 @@ def _enlarged(planes: Array, held: Region, wanted: Region) -> Array:
 def _may_be_tumour(block: Block, window: Region, answer: Outputs, full: Pass) -> bool:
     """A model without tumour suspects all that it finds."""
     classes = len(full.card.classes)
-    chances = (
-        answer["probabilities"]
-        if "probabilities" in answer
-        else _softmax(answer["logits"][:classes])
-    )
+    if (chances := answer.get("probabilities")) is None:
+        chances = softmax(list(leads_of(answer["logits"][:classes], classes)))
     step = window.width // chances.shape[-1]
     chance = sum(chances[label] for label in full.card.tumour_labels or range(1, classes))
     suspect = (chance > LEAST_SUSPICION) & full.tissue(block, window)[::step, ::step]
     own = _own_part(window, full.card, block.grid).coarser(step).within(window.coarser(step))
     return bool(np.count_nonzero(suspect[own]) * (step * block.grid.mpp) ** 2 >= LEAST_SUSPECT_UM2)
-
-
-def _softmax(logits: Array) -> Array:
-    odds = np.exp(logits - logits.max(axis=0))
-    return np.asarray(odds / odds.sum(axis=0))
 
 
 def _own_part(window: Region, card: Card, grid: Grid) -> Region:

@@ -48,14 +48,14 @@ def load_ahead() -> None:
 
 def separate(foreground: Array, boundary: Array) -> Array:
     """int32 ids for a mask, given the mask of the boundaries."""
-    from wsiseg.methods.growth import grow
+    from wsiseg.methods.expand_labels import expand_labels
 
     inner = cv2.erode((foreground & ~boundary).view(np.uint8), _disc(SHRINK_PX))
     # The frame keeps every neighbour in range.
     foreground, cores = np.pad(foreground, 1), np.pad(inner, 1)
     _tidy(cores)
     ids = np.asarray(cv2.connectedComponents(cores)[1], np.int32)
-    grow(ids, foreground, GROWTH_PX)
+    expand_labels(ids, foreground, GROWTH_PX)
     return ids[1:-1, 1:-1]
 
 

@@ -1,133 +1,33 @@
-"""A model as a method: windows through a runtime, blended into labels and probabilities."""
+"""A semantic model as a method: its windows, blended into labels and probabilities."""
 
-import threading
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from functools import lru_cache
-from importlib.metadata import version
-from typing import Any, Literal
 
 import cv2
 import numpy as np
 
-from wsiseg.errors import SlideError
-from wsiseg.geometry import Array, Grid, Region, cell_sums, paste
-from wsiseg.layers import Layer, class_colours, compartment_colours
+from wsiseg.geometry import Array, Grid, Region, cell_sums
+from wsiseg.layers import Layer
 from wsiseg.methods import fast, instances
-from wsiseg.methods.answers import Pass, windows_of
-from wsiseg.methods.base import Block, Outputs, Survey, require_fine_enough
-from wsiseg.methods.enlarging import TILE_PX, enlarged
-from wsiseg.methods.sampling import slide_stains
+from wsiseg.methods.base import Answer, Part
+from wsiseg.methods.block import Block, Outputs
+from wsiseg.methods.inference import Pass, windows_of
+from wsiseg.methods.model_method import ModelMethod, Running
+from wsiseg.methods.network_layers import disputing_members, network_layers
+from wsiseg.methods.upsampling import TILE_PX, upsampled
 from wsiseg.methods.windows import blend, blend_whole
-from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, SCOUT_STEP, Precision
+from wsiseg.models.card import FEATURE_CELL_PX, MEMBER_STRIDE_PX, SCOUT_STEP
 from wsiseg.models.familiarity import Familiarity
-from wsiseg.models.folder import Model
-from wsiseg.models.runtime import Runtime
-from wsiseg.slides.frame import Frame
-from wsiseg.stains import Stains
-
-# Enlarging a slide more than this only shows the network blur.
-COARSEST_SLIDE = 2.0
-UNFAMILIAR_COLOUR = (90, 90, 90)
-OBJECT_COLOUR = (86, 180, 233)
-# Raise it when the same model would give other layers, so that old ones are not taken for new.
-REVISION = 1
-_loading = threading.Lock()
+from wsiseg.models.network import Network
 
 
-@dataclass(frozen=True)
-class NetworkMethod:
-    model: Model = field(hash=False)
-    model_hash: str
-    # Half precision means the GPU.
-    precision: Precision | Literal["fp16"]
-    tta: bool = False
-    # For `--fast`: the network that makes the coarse pass.
-    scout: NetworkMethod | None = None
-    # Unless the user named the precision, layers of any other will do as well.
-    is_precision_named: bool = False
-    needs_h_and_e = True
-
-    @property
-    def name(self) -> str:
-        return self.model.name
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        settings = {"precision": self.precision, "tta": self.tta, "fast": bool(self.scout)}
-        scout = {"scout_hash": self.scout.model_hash} if self.scout else {}
-        return {"revision": REVISION, "model_hash": self.model_hash, **settings, **scout}
-
-    def restated(self, identity: dict[str, Any]) -> dict[str, Any]:
-        restated = dict(identity)
-        if "revision" not in identity:  # As format 1 stored it.
-            restated["revision"] = 1
-            for key, method in {"model_hash": self, "scout_hash": self.scout}.items():
-                if method and identity.get(key) == _format_1_hash(method):
-                    restated[key] = method.model_hash
-        if not self.is_precision_named:
-            restated.pop("precision", None)
-        return restated
-
-    @property
-    def details(self) -> dict[str, Any]:
-        library = "torch" if self.precision == "fp16" else "openvino"
-        return {
-            "runtime": f"{library} {version(library)}",
-            "card": self.model.card.model_dump(mode="json", exclude={"trained_on", "held_out"}),
-        }
-
-    @property
-    def layers(self) -> tuple[Layer, ...]:
-        card = self.model.card
-        colours = colours_by_class = class_colours(card.classes, card.tumour_classes)
-        layers = [
-            Layer(self.name, "labels", card.classes, colours),
-            Layer(f"{self.name}.probability", "probabilities", card.classes, colours),
-        ]
-        if members := self._members:
-            # Bit n of a label is set where member n says tumour and another does not.
-            subsets = (
-                " and ".join(name for n, name in enumerate(members) if label >> n & 1)
-                for label in range(1, 2 ** len(members) - 1)
-            )
-            classes = ("members agree", *(f"tumour to {subset} only" for subset in subsets))
-            colours = ((0, 0, 0), *[(213, 94, 0)] * (len(classes) - 1))
-            layers.append(
-                Layer(f"{self.name}.disagreement", "labels", classes, colours, MEMBER_STRIDE_PX)
-            )
-        if card.has_boundaries:
-            classes, colours = ("background", "object"), ((0, 0, 0), OBJECT_COLOUR)
-            layers.append(Layer(f"{self.name}.objects", "objects", classes, colours, columns=()))
-        if card.compartments:
-            classes, colours = (
-                tuple(card.compartments),
-                compartment_colours(colours_by_class, card.answer_labels),
-            )
-            layers.append(
-                Layer(f"{self.name}.compartments", "labels", classes, colours, MEMBER_STRIDE_PX)
-            )
-        if card.domain_check:
-            classes, colours = ("own organ", "other organ"), ((0, 0, 0), UNFAMILIAR_COLOUR)
-            layers.append(
-                Layer(f"{self.name}.foreign", "probabilities", classes, colours, FEATURE_CELL_PX)
-            )
-        if card.domain_check or self.model.familiarity_file:
-            classes, colours = ("familiar", "unfamiliar"), ((0, 0, 0), UNFAMILIAR_COLOUR)
-            layers.append(
-                Layer(f"{self.name}.unfamiliar", "labels", classes, colours, FEATURE_CELL_PX)
-            )
-        return tuple(layers)
-
-    @property
-    def _members(self) -> tuple[str, ...]:
-        """The members, if there are several that can disagree about tumour."""
-        design = self.model.card.architecture
-        return (
-            design.members
-            if design and len(design.members) > 1 and self.model.card.tumour_classes
-            else ()
-        )
+class NetworkMethod(ModelMethod):
+    def __init__(self, model: Network, running: Running) -> None:
+        super().__init__(model, running)
+        self.card, self.layers = model.card, network_layers(model)
+        self._members = disputing_members(model.card)
+        if model.card.tumour_classes or model.card.architecture:
+            self.figures = ()
 
     @property
     def _margin_px(self) -> int:
@@ -137,46 +37,27 @@ class NetworkMethod:
         # A hybrid's answer for a pixel is interpolated from the cells around it.
         return MEMBER_STRIDE_PX if self.model.card.architecture else 0
 
-    def working_mpp(self, frame: Frame) -> float:
-        mpp = self.model.card.mpp
-        require_fine_enough(frame, self.name, mpp, COARSEST_SLIDE * mpp)
-        return mpp
-
     def reach(self, core: Region, grid: Grid) -> Region:
         area, card = core.grown(self._margin_px) & grid.region, self.model.card
         seen = [windows_of(card).reach(area, grid).grown(card.crop_px)]
-        if self.scout:
-            around, card = fast.surroundings(card, area, grid), self.scout.model.card
+        if scout := self.running.scout:
+            around, card = fast.surroundings(card, area, grid), scout.model.card
             coarse = windows_of(card).reach(around, grid.at(grid.mpp * SCOUT_STEP))
             seen.append(coarse.grown(card.crop_px).scaled(SCOUT_STEP))
         return Region.around(seen)
 
-    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> Stains | None:
-        card = self.model.card
-        return slide_stains(survey, card.mpp, read) if card.normalise_stains else None
-
-    def load(self) -> None:
-        """Load the model in this process, which shows whether it can run here."""
-        self._passes()
-
-    def _passes(self) -> tuple[Pass, Pass | None]:
-        with _loading:
-            full = _load(self, 1, self._margin_px)
-            margin_px = self._margin_px + self.model.card.answer_px + fast.SCOUT_CELL_PX
-            return full, _load(self.scout, SCOUT_STEP, margin_px) if self.scout else None
-
-    def apply(self, block: Block) -> Outputs:
-        (full, scout), card = self._passes(), self.model.card
+    def apply(self, block: Block) -> Answer:
+        card, full = self.model.card, _pass_of(self, 1, self._margin_px)
         area = block.core.grown(self._margin_px) & block.grid.region
         if not full.tissue(block, area).any():  # All of it turned out to be unreadable.
             return {layer.name: _empty(layer, block.core) for layer in self.layers}
         if card.has_boundaries:
             instances.load_ahead()
-        answers = (
-            fast.gated_answers(block, area, scout, full)
-            if scout
-            else full.answers(block, full.needed(block, area))
-        )
+        if scout := self.running.scout:
+            margin_px = self._margin_px + card.answer_px + fast.SCOUT_CELL_PX
+            answers = fast.gated_answers(block, area, _pass_of(scout, SCOUT_STEP, margin_px), full)
+        else:
+            answers = full.answers(block, full.needed(block, area))
         if not card.architecture:
             pieces = blend(answers, windows_of(card), area, block.grid)
             return self._by_pixel(
@@ -184,14 +65,16 @@ class NetworkMethod:
             )
         blended = blend_whole(answers, windows_of(card), area, block.grid)
         tiles = (tile for tile in area.split(TILE_PX) if full.tissue(block, tile).any())
-        fine = enlarged(blended["logits"], area.coarser(MEMBER_STRIDE_PX), len(card.classes), tiles)
+        fine = upsampled(
+            blended["logits"], area.coarser(MEMBER_STRIDE_PX), len(card.classes), tiles
+        )
         return self._by_pixel(block, area, fine) | self._by_cell(block, area, blended)
 
     def _by_pixel(
         self, block: Block, area: Region, pieces: Iterable[tuple[Region, Outputs]]
-    ) -> Outputs:
+    ) -> dict[str, Part]:
         """Labels, probabilities and objects, cleared on glass."""
-        card, core = self.model.card, block.core.within(area)
+        card = self.model.card
         labels, boundary = np.zeros(area.shape, np.uint8), np.zeros(area.shape, bool)
         chances = np.zeros((len(card.classes), *area.shape), np.uint8)
         for part, piece in pieces:
@@ -204,14 +87,12 @@ class NetworkMethod:
                 chances[:, *place] *= tissue.view(np.uint8)
             if card.has_boundaries:
                 boundary[place] = instances.is_boundary(piece["boundary"])
-        outputs = {self.name: labels[core], f"{self.name}.probability": chances[:, *core]}
+        parts = {self.name: Part(labels, area), f"{self.name}.probability": Part(chances, area)}
         if card.has_boundaries:
-            ids, ringed = instances.separate(labels > 0, boundary), block.core.grown(1)
-            outputs[f"{self.name}.objects"] = np.zeros(ringed.shape, ids.dtype)
-            paste(outputs[f"{self.name}.objects"], ringed, ids, area)
-        return outputs
+            parts[f"{self.name}.objects"] = Part(instances.separate(labels > 0, boundary), area)
+        return parts
 
-    def _by_cell(self, block: Block, area: Region, blended: Outputs) -> Outputs:
+    def _by_cell(self, block: Block, area: Region, blended: Outputs) -> dict[str, Part]:
         """The coarser layers: disagreement, compartments, and what the checks found."""
         outputs, tissue = {}, block.tissue[block.core.within(block.region)]
 
@@ -232,7 +113,7 @@ class NetworkMethod:
             if "foreign" in blended:
                 foreign = cv2.convertScaleAbs(in_core("foreign", FEATURE_CELL_PX)[0], alpha=255)
                 outputs[f"{self.name}.foreign"] = np.stack([255 - foreign, foreign]) * on_tissue
-        return outputs
+        return {name: Part(pixels, block.core) for name, pixels in outputs.items()}
 
     def _compartments(self, by_class: Array, by_compartment: Array) -> Array:
         """The likeliest compartment of the likeliest class, so that the two layers agree."""
@@ -256,32 +137,17 @@ class NetworkMethod:
 
 
 @lru_cache(maxsize=8)
-def _load(method: NetworkMethod, step: int, margin_px: int) -> Pass:
-    model = method.model
-    if model.content_hash() != method.model_hash:
-        raise SlideError(f"the model in {model.folder} changed during the run")
-    if method.precision == "fp16":
-        from wsiseg.models.cuda import TorchRuntime
-
-        runtime: Runtime = TorchRuntime(model)
-    else:
-        from wsiseg.models.cpu import CpuRuntime
-
-        runtime = CpuRuntime(model.graph(method.precision), model.card)
-    file, precision = model.familiarity_file, "int8" if method.precision == "int8" else "fp32"
+def _pass_of(method: ModelMethod, step: int, margin_px: int) -> Pass:
+    model, running = method.model, method.running
+    file, precision = model.familiarity_file, "int8" if running.precision == "int8" else "fp32"
     familiarity = Familiarity.load(file, precision) if file else None
-    return Pass(model.name, runtime, model.card, familiarity, method.tta, step, margin_px)
+    return Pass(model.name, method.runtime, model.card, familiarity, running.tta, step, margin_px)
 
 
-@lru_cache(maxsize=8)
-def _format_1_hash(method: NetworkMethod) -> str:
-    return method.model.format_1_hash()
-
-
-def _empty(layer: Layer, core: Region) -> Array:
-    region = core.coarser(layer.step).grown(layer.kind == "objects")
-    channels = [len(layer.classes)] * (layer.kind == "probabilities")
-    return np.zeros((*channels, *region.shape), np.uint8)
+def _empty(layer: Layer, core: Region) -> Part:
+    shape = core.coarser(layer.step).shape
+    pixels = np.zeros((len(layer.classes), *shape), np.uint8)
+    return Part(pixels if layer.kind == "probabilities" else pixels[0], core)
 
 
 def most_probable(probabilities: Array) -> Array:

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
-from wsiseg.methods.base import Survey
+from wsiseg.methods.survey import Survey
 from wsiseg.stains import Stains, estimate_stains, optical_density
 
 PATCH_PX = 128

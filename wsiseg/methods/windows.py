@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
-from wsiseg.methods.base import Outputs
+from wsiseg.methods.block import Outputs
 
 Answers = Iterable[tuple[Region, Outputs]]
 

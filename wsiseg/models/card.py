@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from wsiseg.errors import UsageError
 from wsiseg.records import Strict
 
 CARD_FORMAT_VERSION = 2
@@ -21,6 +22,21 @@ TUMOUR_NAME = re.compile(r"(viable[ _-])?tumou?r", re.IGNORECASE)
 Attention = Literal["skm", "scse", "plain"]
 Activation = Literal["softmax", "sigmoid", "none"]
 Precision = Literal["fp32", "int8"]
+Kind = Literal["semantic", "classifier", "embedding", "instances"]
+Decoder = Literal["stardist", "cellpose", "hover"]
+# How many channels each decoder takes, and an embedding has.
+MAP_COUNTS: dict[Decoder | None, Sequence[int]] = {
+    "stardist": range(4, 258),
+    "cellpose": [3],
+    "hover": [3, 4],
+    None: range(1, 65_537),
+}
+OUTPUTS: dict[Kind, str] = {
+    "semantic": "probabilities",
+    "classifier": "probabilities",
+    "embedding": "features",
+    "instances": "maps",
+}
 
 
 def tumour_names(classes: Sequence[str]) -> tuple[str, ...]:
@@ -43,8 +59,11 @@ class Int8Check(Strict):
     """How the int8 file compared with fp32, on images that did not calibrate it."""
 
     # Against the truth where there was one, or else against the probabilities of fp32.
-    largest_dice_change: float
-    pixel_agreement: float
+    largest_dice_change: float | None = None
+    pixel_agreement: float | None = None
+    # For a classifier, the share of tiles with the same class. For an embedding, the worst tile.
+    tile_agreement: float | None = None
+    least_cosine: float | None = None
     passed: bool
 
 
@@ -75,7 +94,9 @@ class DomainCheck(Strict):
 
 class Card(Strict):
     format_version: int = CARD_FORMAT_VERSION
-    classes: tuple[str, ...] = Field(min_length=2, max_length=255)
+    kind: Kind = "semantic"
+    # An embedding has none, and a classifier's first need not be a background.
+    classes: tuple[str, ...] = Field((), max_length=255)
     tumour_classes: tuple[str, ...] = ()
     # The tumour bed apart from its viable tumour, for a model that labels it.
     tumour_bed_classes: tuple[str, ...] = ()
@@ -97,6 +118,9 @@ class Card(Strict):
     channels: tuple[int, ...] | None = None
     # The answer leaves out so much of the window on every side.
     crop_px: int = Field(0, ge=0)
+    # What makes objects of the maps of a model of instances.
+    decoder: Decoder | None = None
+    accepts: Literal["H&E", "brightfield"] = "H&E"
     architecture: Architecture | None = None
     uses_tumour_branch: bool = False
     int8_check: Int8Check | None = None
@@ -122,12 +146,13 @@ class Card(Strict):
                 f"a stride of {self.stride_px} px would leave gaps between answers of "
                 f"{self.answer_px} px"
             )
+        self._check_kind()
+        if self.kind != "semantic":
+            return self
         if self.channels and sorted(self.channels) != list(range(len(self.classes))):
             raise ValueError("channels must name each of the graph's channels once")
         if unknown := {*self.tumour_classes, *self.tumour_bed_classes} - set(self.classes[1:]):
             raise ValueError(f"{sorted(unknown)} are not among the classes after the background")
-        if len(set(self.classes)) < len(self.classes) or not all(self.classes):
-            raise ValueError("every class needs a name of its own")
         if self.compartments and set(self.compartments.values()) != set(self.classes):
             raise ValueError("every compartment needs one of the classes, and every class one")
         if self.compartments and len(self.compartments) == len(self.classes):
@@ -139,6 +164,41 @@ class Card(Strict):
         if self.architecture and (self.window_px | self.stride_px) % FEATURE_CELL_PX:
             raise ValueError(f"window_px and stride_px must be multiples of {FEATURE_CELL_PX}")
         return self
+
+    def _check_kind(self) -> None:
+        if len(set(self.classes)) < len(self.classes) or not all(self.classes):
+            raise ValueError("every class needs a name of its own")
+        if self.kind == "embedding" and self.classes:
+            raise ValueError("an embedding has no classes")
+        if self.kind != "embedding" and len(self.classes) < 2:
+            raise ValueError("name at least two classes")
+        if (self.kind == "instances") != bool(self.decoder):
+            raise ValueError("the kind `instances` and a decoder go together")
+        if self.decoder and self.answer_px - self.stride_px < 2:
+            raise ValueError("windows must overlap by twice an object's size; lower the stride")
+        if self.kind != "semantic" and (self.architecture or self.compartments):
+            raise ValueError("only a semantic model has an architecture or compartments")
+        if self.crop_px and self.kind in ("classifier", "embedding"):
+            raise ValueError("a model of tiles has nothing to crop")
+
+    def check_answer(self, shape: list[int]) -> None:
+        """Of an imported network for one window. A sigmoid may give the background no channel."""
+        sides, counts = [self.window_px, self.answer_px], [len(self.classes)]
+        advice = "check --kind, --classes and --window, and give --crop for a smaller answer"
+        if self.kind in ("classifier", "embedding"):
+            sides = [1]
+        if self.decoder == "stardist":
+            sides += [self.answer_px // step for step in (2, 4) if self.answer_px % step == 0]
+        if self.kind in ("embedding", "instances"):
+            counts = list(MAP_COUNTS[self.decoder])
+        elif self.activation != "softmax":
+            counts.append(len(self.classes) - 1)
+        elif shape[1:2] == [1]:
+            advice = "for a single channel give --activation sigmoid, or none for a probability"
+        is_square = len(shape) == 4 and shape[0] == 1 and shape[2] == shape[3]
+        if not (is_square and shape[1] in counts and shape[2] in sides):
+            wanted = [1, counts[0], *[sides[-1] if sides == [1] else self.answer_px] * 2]
+            raise UsageError(f"the graph gives {shape}, but the options need {wanted}; {advice}")
 
     @property
     def answer_px(self) -> int:
@@ -169,6 +229,6 @@ class Card(Strict):
     def output_names(self) -> tuple[str, ...]:
         """Of the graph, as a runtime gives them."""
         if not self.architecture:
-            return ("probabilities",)
+            return (OUTPUTS[self.kind],)
         names = "logits", "members", "checks" if self.domain_check else "features"
         return (*names, "compartments") if self.compartments else names

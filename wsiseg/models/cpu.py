@@ -15,6 +15,7 @@ from openvino import opset13
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
+from wsiseg.models.graph_outputs import finished_output
 
 SETTINGS = {
     "INFERENCE_NUM_THREADS": 1,
@@ -28,14 +29,14 @@ SETTINGS = {
 class CpuRuntime:
     batch_size = 1
 
-    def __init__(self, graph: Path, card: Card) -> None:
+    def __init__(self, graph: Path | bytes, card: Card) -> None:
         self._threads = threading.local()
         try:
             self._graph = _fitted(ov.Core().read_model(graph), card)
         except RuntimeError as error:
             cause = " ".join(str(error).split())[-300:]
             raise UsageError(
-                f"{graph} is not an ONNX graph that takes "
+                f"{graph if isinstance(graph, Path) else 'it'} is not an ONNX graph that takes "
                 f"(1, 3, {card.window_px}, {card.window_px}): {cause}"
             ) from error
         names = card.output_names
@@ -67,8 +68,7 @@ def _fitted(graph: Any, card: Card) -> Any:
     if card.architecture:
         _check_hybrid(graph, card)
     else:
-        answer = opset13.convert(outputs[0], ov.Type.f32).output(0)
-        outputs = [_probabilities(answer, _checked_shape(answer.partial_shape, card), card)]
+        outputs = [finished_output(outputs, card)]
     pixels, taken = opset13.parameter([1, size, size, 3], ov.Type.u8), graph.input()
     # In whole rows, OpenVINO scales quickly and hands the channels to a convolution as they lie.
     rows = opset13.convert(opset13.reshape(pixels, [1, size, 3 * size], False), ov.Type.f32)
@@ -86,34 +86,3 @@ def _check_hybrid(graph: Any, card: Card) -> None:
             f"the graph is not the one that its card describes, with logits of {logits}; "
             "`wsiseg train` writes it again from the folder's checkpoints"
         )
-
-
-def _checked_shape(found: Any, card: Card) -> list[int]:
-    """A sigmoid, or probabilities from one, may leave the background without a channel."""
-    classes, size = len(card.classes), card.window_px
-    counts = [classes] if card.activation == "softmax" else [classes, classes - 1]
-    shape = list(found.to_shape()) if found.is_static else []
-    if shape not in [[1, count, side, side] for count in counts for side in (size, card.answer_px)]:
-        raise UsageError(
-            f"the graph gives {shape or found}, but {classes} classes and a window of {size} px "
-            f"need {[1, classes, card.answer_px, card.answer_px]}; check --classes and --window, "
-            "give --crop for a smaller answer, and for a single channel --activation sigmoid, "
-            "or none if it is a probability already"
-        )
-    return shape
-
-
-def _probabilities(output: Any, shape: list[int], card: Card) -> Any:
-    if shape[-1] != card.answer_px:
-        start, stop = [card.crop_px] * 2, [card.window_px - card.crop_px] * 2
-        output = opset13.slice(output, start, stop, [1, 1], [2, 3])
-    if card.activation != "none":
-        output = (
-            opset13.sigmoid(output) if card.activation == "sigmoid" else opset13.softmax(output, 1)
-        )
-    if shape[1] < len(card.classes):
-        likeliest = opset13.reduce_max(output, [1], keep_dims=True)
-        output = opset13.concat([opset13.subtract(np.float32(1), likeliest), output], 1)
-    elif card.channels:
-        output = opset13.gather(output, list(card.channels), 1)
-    return output if isinstance(output, ov.Output) else output.output(0)

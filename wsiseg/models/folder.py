@@ -7,6 +7,8 @@ from pathlib import Path
 
 from wsiseg.errors import UsageError
 from wsiseg.models.card import Card, Precision
+from wsiseg.models.network import Network, RunPrecision
+from wsiseg.models.runtime import Runtime
 from wsiseg.records import suggestion
 
 BUNDLED = Path(__file__).parent / "bundled"
@@ -21,11 +23,31 @@ DESCRIPTIVE = {
 }
 
 
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, repr=False)
+class Model(Network):
     name: str
     folder: Path
     card: Card
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {self.card.kind}, {self.card.mpp:g} µm/px>"
+
+    def runtime(self, precision: RunPrecision) -> Runtime:
+        if precision == "fp16":
+            from wsiseg.models.cuda import TorchRuntime
+
+            return TorchRuntime(self)
+        from wsiseg.models.cpu import CpuRuntime
+
+        return CpuRuntime(self.graph(precision), self.card)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder]
+
+    @property
+    def runs_on_gpu(self) -> bool:
+        return self.card.architecture is not None
 
     def graph(self, precision: Precision) -> Path:
         return self.folder / GRAPH_FILES[precision]
@@ -42,17 +64,13 @@ class Model:
 
     @property
     def scout(self) -> Model | None:
-        """The small, coarse model that was trained with this one for `--fast`."""
         folder = self.folder / SCOUT_FOLDER
         return load_model(folder) if (folder / CARD_FILE).is_file() else None
 
     def content_hash(self) -> str:
-        """Of all that its answers and figures depend on, however its card is laid out."""
-        meaning = self.card.model_dump_json(exclude=DESCRIPTIVE, exclude_defaults=True)
-        return self._hash_with(meaning.encode())
+        return self._hash_with(meaning_of(self.card))
 
     def format_1_hash(self) -> str:
-        """As results of format 1 know it."""
         return self._hash_with((self.folder / CARD_FILE).read_bytes())
 
     def _hash_with(self, card: bytes) -> str:
@@ -62,6 +80,11 @@ class Model:
                 with (self.folder / name).open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
+
+
+def meaning_of(card: Card) -> bytes:
+    """The same however a card is laid out or described."""
+    return card.model_dump_json(exclude=DESCRIPTIVE, exclude_defaults=True).encode()
 
 
 def bundled_names() -> list[str]:

@@ -1,22 +1,17 @@
 """Wraps a network from elsewhere in a model folder."""
 
-import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
-
-import numpy as np
+from typing import Literal
 
 from wsiseg.errors import UsageError, needing_extra
-from wsiseg.geometry import Array
-from wsiseg.models.card import TUMOUR_NAME, Card, tumour_names
+from wsiseg.models.card import Activation, Card, Decoder, Kind
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.folder import GRAPH_FILES, Model, load_model, write_card
-from wsiseg.records import suggestion
+from wsiseg.models.options import Options, OwnConfig, Scaling, check_answers
 
-SUM_TOLERANCE = 1e-3
-H_AND_E = [(242, 242, 242), (230, 150, 195), (90, 50, 140), (200, 90, 150)]
+HUBS = ("timm:", "hf:")
 
 
 def import_model(
@@ -24,96 +19,117 @@ def import_model(
     out: str | Path,
     *,
     mpp: float,
-    window: int,
-    stride: int,
-    classes: Sequence[str],
+    kind: Kind = "semantic",
+    window: int | None = None,
+    stride: int | None = None,
+    classes: Sequence[str] = (),
     background: str | None = None,
     tumour_classes: Sequence[str] | None = None,
     tumour_bed_classes: Sequence[str] = (),
-    mean: Sequence[float] = (0, 0, 0),
-    std: Sequence[float] = (1, 1, 1),
+    mean: Scaling | None = None,
+    std: Scaling | None = None,
     normalise_stains: bool = False,
-    activation: str | None = None,
+    activation: Activation | None = None,
     crop: int = 0,
+    decoder: Decoder | None = None,
+    channels: Sequence[int] | None = None,
+    accepts: Literal["H&E", "brightfield"] | None = None,
 ) -> Model:
-    """`graph` is an ONNX file or a segmentation-models-pytorch folder.
+    """Make a model folder from a network that takes float32 (N, 3, y, x) RGB.
 
-    By default it takes float32 NCHW RGB in 0..1 and gives logits, its first class is the
-    background, and a class named tumour or viable tumour is the tumour.
+    Parameters
+    ----------
+    graph
+        An ONNX file, a segmentation-models-pytorch folder, `timm:NAME` or `hf:OWNER/NAME`.
+        Only those two are fetched from Hugging Face, and they bring their own scaling and window.
+    out
+        The new folder, which names the model.
+    mpp
+        The µm/px that it works at.
+    kind
+        `semantic`, `classifier`, `embedding` or `instances`.
+    window, stride
+        The side of its input, and the step between windows, in pixels.
+    classes
+        By output channel. An embedding has none.
+    background
+        By default a class of that name, or else the first.
+    tumour_classes, tumour_bed_classes
+        By default a class named tumour, and none.
+    mean, std
+        Applied to RGB from 0 to 1: one number, three, or `imagenet`. There is no default.
+    normalise_stains
+        Give each slide Macenko's reference stains first.
+    activation
+        What makes probabilities of its output: `softmax`, `sigmoid` or `none`.
+    crop
+        Pixels that the answer leaves out on each side.
+    decoder, channels
+        For instances: `stardist`, `cellpose` or `hover`, and the channels that it is to be given.
+    accepts
+        `H&E`, or any `brightfield` stain, which is an embedding's default.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import_model("timm:resnet50.a1_in1k", "r50", kind="embedding", mpp=0.5)  # doctest: +SKIP
     """
-    graph, out = Path(graph), Path(out)
-    if not graph.exists():
-        raise UsageError(f"{graph}: no such file")
+    out = Path(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} is not empty; choose another folder")
-    values = _background_first(classes, background)
-    values |= {
-        "tumour_classes": (
-            tumour_names(values["classes"]) if tumour_classes is None else tumour_classes
-        ),
-        "tumour_bed_classes": tumour_bed_classes,
-        **{"mpp": mpp, "window_px": window, "stride_px": stride, "crop_px": crop},
-        **{"mean": mean, "std": std, "normalise_stains": normalise_stains},
-    }
-    card = Card.checked(values | {"activation": activation or "softmax"}, graph)
-    with TemporaryDirectory() as scratch:
-        # Checked apart from its neighbours, so that weights kept in another file are missed now.
-        copy = Path(scratch, graph.name)
-        if graph.is_dir():
-            with needing_extra("train"):
-                from wsiseg.models.smp_folder import read_smp_folder
-            traced, saved_with = read_smp_folder(graph, window)
-            copy.write_bytes(traced.SerializeToString())
-            card = card.model_copy(update={"activation": activation or saved_with})
-        else:
-            shutil.copyfile(graph, copy)
-        _check_activation(copy, card, gives_logits=graph.is_dir())
-        out.mkdir(parents=True, exist_ok=True)
-        shutil.move(copy, out / GRAPH_FILES["fp32"])
+    options = Options(
+        mpp=mpp,
+        kind=kind,
+        window=window,
+        stride=stride,
+        classes=classes,
+        background=background,
+        tumour_classes=tumour_classes,
+        tumour_bed_classes=tumour_bed_classes,
+        mean=mean,
+        std=std,
+        normalise_stains=normalise_stains,
+        activation=activation,
+        crop=crop,
+        decoder=decoder,
+        channels=channels,
+        accepts=accepts,
+    )
+    if str(graph).startswith(HUBS):
+        content, card = _from_hub(str(graph), options)
+    else:
+        content, card = _from_disk(Path(graph), options)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / GRAPH_FILES["fp32"]).write_bytes(content)
     write_card(out, card)
     return load_model(out)
 
 
-def _background_first(classes: Sequence[str], background: str | None) -> dict[str, Any]:
-    if len(classes) < 2:
-        raise UsageError("name at least two classes, the background among them")
-    if background is None:
-        background = next((n for n in classes if n.lower() == "background"), classes[0])
-        if TUMOUR_NAME.fullmatch(background):
-            raise UsageError(f"'{background}' comes first; say which class is the --background")
-    if background not in classes:
-        raise UsageError(f"there is no class '{background}'; {suggestion(background, [*classes])}")
-    order = sorted(range(len(classes)), key=lambda channel: classes[channel] != background)
-    return {"classes": [classes[n] for n in order], "channels": order if order[0] else None}
+def _from_disk(graph: Path, options: Options) -> tuple[bytes, Card]:
+    if not graph.exists():
+        raise UsageError(f"{graph}: no such file")
+    card = options.card(OwnConfig(), graph)
+    if graph.is_dir():
+        with needing_extra("train"):
+            from wsiseg.models.smp_folder import read_smp_folder
+        traced, saved_with = read_smp_folder(graph, card.window_px)
+        content = traced.SerializeToString()
+        card = card if card.decoder else options.card(OwnConfig(activation=saved_with), graph)
+    else:
+        # Checked apart from its neighbours, so that weights kept in another file are missed now.
+        content = graph.read_bytes()
+    check_answers(partial(CpuRuntime, content), card, gives_logits=graph.is_dir())
+    return content, card
 
 
-def _check_activation(graph: Path, card: Card, gives_logits: bool) -> None:
-    """A second softmax flattens the probabilities, and a second sigmoid labels everything."""
-    CpuRuntime(graph, card)
-    if gives_logits and card.activation != "none":
-        return
-    raw = CpuRuntime(graph, card.model_copy(update={"activation": "none"}))
-    answer = raw.run(_test_pictures(card.window_px))["probabilities"]
-    if not np.isfinite(answer).all():
-        raise UsageError("the graph gives values that are no numbers; check --mean and --std")
-    for axis, name in ((2, "height"), (3, "width")):
-        for each in (answer[:, 1:], np.exp(answer[:, 1:].clip(max=1))):
-            if each.min() >= 0 and _sums_to_one(each, axis):
-                raise UsageError(f"the graph's softmax runs along the {name}, not over the classes")
-    in_range = answer.min() >= -SUM_TOLERANCE and answer.max() <= 1 + SUM_TOLERANCE
-    if card.activation == "none" and not in_range:
-        raise UsageError("the graph gives values outside 0..1; use --activation softmax or sigmoid")
-    if card.activation != "none" and in_range:
-        kind = "probabilities" if _sums_to_one(answer, 1) else "a sigmoid's probabilities"
-        raise UsageError(f"the graph gives {kind} already; use --activation none")
+def _from_hub(name: str, options: Options) -> tuple[bytes, Card]:
+    with needing_extra("hub"):
+        from wsiseg.models.hubs import fetched
+        from wsiseg.models.torch_module import converted
 
-
-def _test_pictures(side: int) -> Array:
-    """Noise, black, white and bands of H&E's colours: logits leave 0..1 on at least one."""
-    noise = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
-    bands = np.array(H_AND_E, np.uint8)[np.indices((side, side)).sum(axis=0) // 16 % len(H_AND_E)]
-    return np.stack([noise, noise * 0, noise | 255, bands])
-
-
-def _sums_to_one(answer: Array, axis: int) -> bool:
-    return bool(np.abs(answer.sum(axis=axis) - 1).max() < SUM_TOLERANCE)
+        module, own = fetched(name, options.kind)
+    card = options.card(own, name)
+    return converted(module, card), card

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
-from wsiseg.reports.assessed import envelope_of
+from wsiseg.measure.assessed import envelope_of
 from wsiseg.reports.pictures import Painter, draw_scale_bar
 from wsiseg.results.summary import Doubt, Figures, Lesion
 from wsiseg.slides.outlines import rasterise

@@ -33,9 +33,8 @@ def figure(value: float | None, unit: str = "") -> str:
         return ""
     if unit == "%":
         return f"{100 * value:.1f}%"
-    digits = (
-        0 if isinstance(value, int) or not value else 3 if value < 1 else 2 if value < 100 else 1
-    )
+    is_whole = isinstance(value, int) or not value
+    digits = 0 if is_whole else sum(value < limit for limit in (1, 100, 1000))
     return f"{value:,.{digits}f} {unit}".strip()
 
 
@@ -49,7 +48,7 @@ def shown(row: Mapping[str, Any] | Figures, column: str, unit: str = "") -> str:
     values = dict(row)
     if column in RANGED and values[column] == 0 and is_inconclusive(values):
         return NOT_RULED_OUT
-    return figure(values[column], unit)
+    return figure(values.get(column), unit)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A mammogram's clusters of calcifications: their figures, and the report's pictures of them."""
+"""The report's pictures of clusters of specks, as on a mammogram."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Colour, Grid, Region
-from wsiseg.methods.calcifications.method import CLUSTERS, OUTLINE_MARGIN_UM, SPECKS
-from wsiseg.reports.counts import object_rows
+from wsiseg.layers import OTHER_COLOURS
+from wsiseg.measure.clusters import speck_centres
+from wsiseg.point_clusters import OUTLINE_MARGIN_UM
 from wsiseg.reports.pictures import Key, Painter, draw_label, draw_scale_bar
 from wsiseg.results.result import Result
-from wsiseg.results.summary import Figures, SpeckCluster
+from wsiseg.results.summary import SpeckCluster
 from wsiseg.slides.outlines import Outlines
 from wsiseg.slides.samples import stretched
 from wsiseg.slides.slide import Slide
@@ -21,52 +22,32 @@ LEAST_CLOSE_UP_UM = 20_000
 SPECK_RING_UM = 550
 
 
-def speck_centres(result: Result, outlines: Outlines) -> Array:
-    return np.hstack([np.zeros((3, 0)), *object_rows(result, SPECKS.name, outlines)])[:2].T
-
-
-def measure_clusters(result: Result, outlines: Outlines, row: Figures) -> None:
-    """From the stored specks, so that an area excluded later takes its specks out of them."""
-    from wsiseg.methods.calcifications.clusters import find_clusters
-
-    centres = speck_centres(result, outlines)
-    row.clusters = [
-        SpeckCluster(
-            id=number,
-            x_um=each.x_um,
-            y_um=each.y_um,
-            radius_um=np.hypot(*(centres[list(each.members)] - (each.x_um, each.y_um)).T).max(),
-            specks=len(each.members),
-            specks_per_cm2=each.specks_per_cm2,
-            dense=each.is_dense,
-        )
-        for number, each in enumerate(find_clusters(centres), 1)
-    ]
-    row.cluster_count = len(row.clusters)
-    row.dense_cluster_count = sum(each.dense for each in row.clusters)
-    row.most_specks_per_cm2 = max((each.specks_per_cm2 for each in row.clusters), default=None)
-
-
 @dataclass(frozen=True)
 class MammogramSection:
     picture: Array
     keys: list[Key]
     close_ups: list[tuple[SpeckCluster, Array]]
+    table: str | None
 
 
 def mammogram_section(
     result: Result, outlines: Outlines, overview: Array, grid: Grid, slide: Slide | None
 ) -> MammogramSection:
     picture, keys = Painter(result, None, outlines).outlined(overview, grid, grid.region)
-    clusters, centres = result.summary.clusters, speck_centres(result, outlines)
-    for each in reversed(clusters):
+    summary, name = result.summary, str(result.summary.layer_for("specks"))
+    centres, specks = speck_centres(result, name, outlines), summary.layers[name]
+    rings = [
+        Key("cluster", OTHER_COLOURS[1], "line"),
+        Key("dense cluster", OTHER_COLOURS[2], "line"),
+    ]
+    for each in reversed(summary.clusters):
         radius_um = each.radius_um + OUTLINE_MARGIN_UM
         x, y = each.x_um / grid.mpp, each.y_um / grid.mpp
-        draw_ring(picture, x, y, radius_um / grid.mpp, CLUSTERS.colours[1 + each.dense], 2)
+        draw_ring(picture, x, y, radius_um / grid.mpp, rings[each.dense].colour, 2)
         draw_label(picture, str(each.id), round(x), round(y - radius_um / grid.mpp) - 14)
-    keys += [Key(CLUSTERS.classes[label], CLUSTERS.colours[label], "line") for label in (1, 2)]
-    close_ups = [(each, _close_up(slide, each, centres)) for each in clusters[:CLOSE_UPS] if slide]
-    return MammogramSection(picture, keys, close_ups)
+    pictured = summary.clusters[:CLOSE_UPS]
+    close_ups = [(it, _close_up(slide, it, centres, specks.colours[1])) for it in pictured if slide]
+    return MammogramSection(picture, keys + rings, close_ups, specks.table)
 
 
 def draw_ring(
@@ -75,7 +56,7 @@ def draw_ring(
     cv2.circle(picture, (int(x), int(y)), round(radius), colour, width, cv2.LINE_AA)
 
 
-def _close_up(slide: Slide, cluster: SpeckCluster, centres_um: Array) -> Array:
+def _close_up(slide: Slide, cluster: SpeckCluster, centres_um: Array, colour: Colour) -> Array:
     """With the grey levels of this part alone stretched, or no speck could be seen."""
     side_um = max(LEAST_CLOSE_UP_UM, 2 * (cluster.radius_um + OUTLINE_MARGIN_UM))
     grid = slide.grid(side_um / CLOSE_UP_PX)
@@ -84,6 +65,6 @@ def _close_up(slide: Slide, cluster: SpeckCluster, centres_um: Array) -> Array:
     grey, _ = slide.read_around_damage(region, grid.mpp, is_grey=True)
     picture = stretched(grey, float(np.percentile(grey, 2)), grey.max())
     for x, y in centres_um / grid.mpp - (region.x, region.y):
-        draw_ring(picture, x, y, SPECK_RING_UM / grid.mpp, SPECKS.colours[1], 1)
+        draw_ring(picture, x, y, SPECK_RING_UM / grid.mpp, colour, 1)
     draw_scale_bar(picture, grid.mpp)
     return picture

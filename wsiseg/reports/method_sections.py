@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region
-from wsiseg.reports.counts import density_map
+from wsiseg.measure.counts import density_map
+from wsiseg.models.card import tumour_names
 from wsiseg.reports.pictures import HEAT_COLOURS, Key, Painter
 from wsiseg.results.result import Result
+from wsiseg.results.summary import StoredLayer
 from wsiseg.slides.outlines import Outlines
 from wsiseg.slides.slide import Slide
 
@@ -58,11 +60,20 @@ def method_section(
             row, column = np.unravel_index(filled.argmax(), density.shape)
             close_up = _close_up(painter, slide, name, layer.mpp, column * grid.mpp, row * grid.mpp)
         return MethodSection(name, picture, keys, heat_map, "Per mm²", top, close_up, shows_layer)
-    if f"{name}.probability" in result.summary.layers:
-        chances = result.pyramid(f"{name}.probability").sample(grid, grid.region)[1]
+    other = result.summary.layer_for("probability", layer.method)
+    if other and result.summary.layers[other].classes == layer.classes:
+        label = _label_to_map(layer)
+        [chances] = result.pyramid(other).sample(grid, grid.region, channels=[label])
         heat_map = painter.in_heat_colours(overview, grid, chances)
-        return MethodSection(name, picture, keys, heat_map, f"Probability of {layer.classes[1]}")
+        title = f"Probability of {layer.classes[label]}"
+        return MethodSection(name, picture, keys, heat_map, title)
     return MethodSection(name, picture, keys)
+
+
+def _label_to_map(layer: StoredLayer) -> int:
+    """Tumour if there is such a class, and else the last."""
+    tumour = tumour_names(layer.classes)
+    return layer.classes.index(tumour[0] if tumour else layer.classes[-1])
 
 
 def _round_above(value: float) -> int:

@@ -8,8 +8,9 @@ import numpy as np
 import shapely
 
 from wsiseg.geometry import Array, Colour, Grid, Region
-from wsiseg.reports.assessed import Tissue, envelope_of, has_label, model_cards, tissue_on
-from wsiseg.reports.status import pools_to_review_mm2
+from wsiseg.layers import LayerRole
+from wsiseg.measure.assessed import Tissue, envelope_of, has_label, tissue_on
+from wsiseg.measure.status import pools_to_review_mm2
 from wsiseg.results.result import ARTEFACTS_LAYER, TISSUE_LAYER, UNREADABLE_LAYER, Result
 from wsiseg.results.summary import Lesion
 from wsiseg.slides.outlines import Outlines, rasterise
@@ -43,7 +44,7 @@ class Painter:
     def __init__(self, result: Result, model: str | None, outlines: Outlines) -> None:
         self._result, self._model, self._outlines = result, model, outlines
         self._figures = result.summary.models[model] if model else None
-        self._tumour_labels = model_cards(result)[model].tumour_labels if model else []
+        self._tumour_labels = result.summary.cards[model].tumour_labels if model else []
         self._trusted = result.summary.provenance.measuring.trust_model
         # A model that does not know the tissue gets to draw nothing on it.
         self._shows_classes = bool(self._figures and self._figures.class_mm2)
@@ -80,7 +81,7 @@ class Painter:
         if self._figures and not layer and pools_to_review_mm2(self._figures):
             keys.append(self._pools(picture, tissue, grid, region))
         if disputes:
-            disputed = self._sample(f"{self._model}.disagreement", grid, region) > 0
+            disputed = self._sample(self._own("disagreement"), grid, region) > 0
             _outline(picture, disputed & tissue.assessed(self._trusted), DISPUTED_COLOUR, 2)
         keys += self._left_out(picture, tissue, grid, region)
         keys += self._envelopes(picture, grid, region)
@@ -96,7 +97,7 @@ class Painter:
 
     def tumour_probability(self, grid: Grid, region: Region) -> Array:
         """From 0 to 255."""
-        layer = self._result.pyramid(f"{self._model}.probability")
+        layer = self._result.probabilities(str(self._model))
         return np.asarray(
             layer.sample(grid, region, channels=self._tumour_labels).sum(0, np.uint16)
         )
@@ -105,7 +106,7 @@ class Painter:
         """The model's compartments on the tissue that counts, over the slide in grey."""
         if not (self._figures and self._figures.compartment_mm2):
             return None
-        name = f"{self._model}.compartments"
+        name = self._own("compartments")
         layer, labels = self._result.summary.layers[name], self._sample(name, grid, grid.region)
         # Empty space within the tissue stays as light as the glass around it.
         colours = np.array([PAPER, *layer.colours[1:]], np.uint8)
@@ -145,7 +146,7 @@ class Painter:
         ] + apart
 
     def _pools(self, picture: Array, tissue: Tissue, grid: Grid, region: Region) -> Key:
-        name, own = f"{self._model}.compartments", self._result.summary.models[str(self._model)]
+        name, own = self._own("compartments"), self._result.summary.models[str(self._model)]
         labels = [*map(self._result.summary.layers[name].classes.index, own.pool_compartments)]
         pools = has_label(self._sample(name, grid, region), labels) & tissue.assessed(self._trusted)
         _tint(picture, pools, POOL_COLOUR, FILL_OPACITY)
@@ -163,6 +164,10 @@ class Painter:
         enclosed = shapely.union_all([each for each in others if counted.contains(each)])
         return counted.difference(enclosed.buffer(room_um, 1))
 
+    def _own(self, role: LayerRole) -> str:
+        """The name of the model's layer in a role, or nothing."""
+        return (self._model and self._result.summary.layer_for(role, self._model)) or ""
+
     def _tissue(self, grid: Grid, region: Region) -> Tissue:
         return tissue_on(self._result, self._model, self._outlines, grid, region, level=None)
 
@@ -174,7 +179,7 @@ class Painter:
             self._result.summary.layers,
             [(Key("excluded", EXCLUDED_COLOUR, "hatch"), tissue.excluded)],
         )
-        if layer := layers.get(f"{self._model}.unfamiliar"):
+        if layer := layers.get(self._own("unfamiliar")):
             areas.append((Key("unfamiliar", layer.colours[1], "hatch"), tissue.unfamiliar))
         if (layer := layers.get(ARTEFACTS_LAYER)) and tissue.clean is not tissue.readable:
             labels = self._sample(ARTEFACTS_LAYER, grid, region)

@@ -8,9 +8,7 @@ import simplejpeg
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid
-from wsiseg.reports.assessed import model_cards
 from wsiseg.reports.close_ups import CloseUps, close_ups
-from wsiseg.reports.counts import method_layers
 from wsiseg.reports.html import embedded, render
 from wsiseg.reports.mammogram import mammogram_section
 from wsiseg.reports.method_sections import method_section
@@ -21,13 +19,12 @@ from wsiseg.reports.pictures import (
     Painter,
     with_legend,
 )
-from wsiseg.results.result import OVERVIEW_FILE, Result, overview_grid
+from wsiseg.results.result import OVERLAY_FILE, OVERVIEW_FILE, Result, overview_grid
 from wsiseg.results.summary import Summary
 from wsiseg.slides.outlines import Outlines
 from wsiseg.slides.slide import Slide
 
 REPORT_FILE = "report.html"
-OVERLAY_FILE = "overlay.png"
 THUMBNAIL_FILE = "thumbnail.jpg"
 THUMBNAIL_PX = 192
 
@@ -39,7 +36,7 @@ def slide_pages(result: Result, outlines: Outlines, slide: Slide | None = None) 
     """
     summary, grid = result.summary, overview_grid(result.frame)
     overview = simplejpeg.decode_jpeg(result.file(OVERVIEW_FILE).read_bytes())
-    is_mammogram = summary.cluster_count is not None
+    is_mammogram = bool(summary.layer_for("specks"))
     with ExitStack() as stack:
         if slide is None and _has_close_ups(summary):
             with suppress(SlideError):
@@ -48,7 +45,7 @@ def slide_pages(result: Result, outlines: Outlines, slide: Slide | None = None) 
         sections = [_section(result, model, outlines, overview, grid, slide) for model in models]
         methods = [
             method_section(result, name, outlines, overview, grid, slide)
-            for name in method_layers(result)
+            for name in result.summary.findings
             if not is_mammogram
         ]
         film = mammogram_section(result, outlines, overview, grid, slide) if is_mammogram else None
@@ -98,7 +95,7 @@ def _section(
     picture, keys = painter.outlined(overview, grid, grid.region)
     return {
         "figures": figures,
-        "card": model_cards(result)[model] if model else None,
+        "card": result.summary.cards[model] if model else None,
         "picture": picture,
         "keys": keys,
         "heat_map": painter.heat_map(overview, grid),

@@ -3,13 +3,13 @@
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 from wsiseg.reports.html import render
 from wsiseg.results.cases import CASE_COLUMNS, case_rows
-from wsiseg.results.rows import SLIDE_COLUMNS, Rows
+from wsiseg.results.rows import SLIDE_COLUMNS, Rows, SlideRow, figures_in
 
 SLIDES_FILE = "slides.csv"
 CASES_FILE = "cases.csv"
@@ -26,7 +26,7 @@ BURDEN_BINS = 10
 MOST_CARRIED_SHOWN = 3
 
 
-def as_csv(columns: Sequence[str], rows: Rows) -> str:
+def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, columns))
@@ -41,22 +41,22 @@ def _cell(value: Any) -> Any:
     return f"{value:.9g}" if isinstance(value, float) else value
 
 
-def tables(rows: Rows) -> dict[str, str | None]:
+def tables(rows: list[SlideRow]) -> dict[str, str | None]:
     """By file name. Without cases there is no table of them."""
-    carried, cases = _carried(rows), _cases(rows)
+    more, cases = [*figures_in(rows), *_carried(rows)], _cases(rows)
     return {
-        SLIDES_FILE: as_csv([*SLIDE_COLUMNS, *carried], rows),
-        CASES_FILE: as_csv([*CASE_COLUMNS, *carried], cases) if cases else None,
+        SLIDES_FILE: as_csv([*dict.fromkeys([*SLIDE_COLUMNS, *more])], rows),
+        CASES_FILE: as_csv([*dict.fromkeys([*CASE_COLUMNS, *more])], cases) if cases else None,
     }
 
 
-def _carried(rows: Rows) -> list[str]:
+def _carried(rows: list[SlideRow]) -> list[str]:
     """The columns that came from the user's lists."""
-    own = set(SLIDE_COLUMNS)
+    own = {*SLIDE_COLUMNS, *figures_in(rows)}
     return list(dict.fromkeys(column for row in rows for column in row if column not in own))
 
 
-def _cases(rows: Rows) -> Rows:
+def _cases(rows: list[SlideRow]) -> Rows:
     """A case has a column of the user's where its slides agree in it."""
     cases, carried = case_rows(rows), _carried(rows)
     values = defaultdict(set)
@@ -68,7 +68,7 @@ def _cases(rows: Rows) -> Rows:
     return cases
 
 
-def index_page(name: str, rows: Rows, notices: Sequence[str]) -> str:
+def index_page(name: str, rows: list[SlideRow], notices: Sequence[str]) -> str:
     charts: dict[str, list[int]] = {}
     for row in rows:
         if row["tumour_burden"] is not None:
@@ -82,6 +82,7 @@ def index_page(name: str, rows: Rows, notices: Sequence[str]) -> str:
         rows=sorted(rows, key=lambda row: WORST_FIRST.index(row["status"])),
         cases=case_rows(rows),
         charts=charts,
+        figures=figures_in(rows),
         counts={
             status: len({row["slide"] for row in rows if row["status"] == status})
             for status in WORST_FIRST

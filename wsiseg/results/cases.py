@@ -4,19 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from wsiseg.results.rows import Rows
+from wsiseg.results.rows import SlideRow, figures_in
 from wsiseg.results.summary import Measuring
 
-# Those of methods that need no model, and so may have run on only some slides of a row.
-METHOD_SUMS = ("nuclei_count", "gland_mm2", "cluster_count", "dense_cluster_count")
 SUMMED = (
     *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
-    *METHOD_SUMS,
     *("possible_lesion_count", "possible_mm2", "excluded_mm2", "tumour_outside_bed_mm2"),
     "artefact_mm2",
 )
 CASE_COLUMNS = (
-    *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED),
+    *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED[:5]),
+    *("nuclei_count", "gland_mm2", "cluster_count", "dense_cluster_count", *SUMMED[5:]),
     *("tumour_burden", "tumour_share", "longest_diameter_mm", "format_version"),
 )
 # A sum means little unless its slides agree in these. Trusting the model is judged by the slide.
@@ -26,9 +24,10 @@ ALIKE = (
 )
 BEST_FIRST = ("done", "partial", "out_of_domain", "pending", "failed")
 Row = dict[str, Any]
+Rows = list[SlideRow]
 
 
-def case_rows(rows: Iterable[Row]) -> Rows:
+def case_rows(rows: Iterable[SlideRow]) -> list[Row]:
     cases = defaultdict(list)
     for row in rows:
         if row["case"]:
@@ -47,10 +46,10 @@ def _case_row(case: str, model: str | None, rows: Rows) -> Row:
     assessed = [row for row in own if row["tumour_mm2"] is not None]
     totals = dict.fromkeys(CASE_COLUMNS) | {"case": case, "model": model, "slides": len(slides)}
     for name in SUMMED:
-        summed = stored if name in ("tissue_mm2", "artefact_mm2", *METHOD_SUMS) else own
+        summed = stored if name in ("tissue_mm2", "artefact_mm2") else own
         values = [row[name] for row in summed if row[name] is not None]
-        is_mixed = name in METHOD_SUMS and len(values) < len(summed)
-        totals[name] = sum(values) if values and not is_mixed else None
+        totals[name] = sum(values) if values else None
+    totals |= {name: _combined(name, stored) for name in figures_in(stored)}
     if model:
         totals |= _tumour_totals(totals, assessed)
         if len(stored) < len(slides):  # Nobody knows how much tissue the others hold.
@@ -59,7 +58,7 @@ def _case_row(case: str, model: str | None, rows: Rows) -> Row:
     gaps += [
         f"{copy['slide']} and {first['slide']} are one slide, measured in two ways"
         for copy, first in copies
-        if copy["model"] == model and any(copy[name] != first[name] for name in SUMMED)
+        if copy["model"] == model and _differ(copy, first)
     ]
     notes = (
         f"{copy['slide']} is the same slide as {first['slide']}, and is counted once"
@@ -75,17 +74,35 @@ def _case_row(case: str, model: str | None, rows: Rows) -> Row:
     }
 
 
-def _each_slide_once(rows: Rows, model: str | None) -> tuple[Rows, list[tuple[Row, Row]]]:
+def _combined(name: str, slides: Rows) -> float | None:
+    """Nothing, unless every slide has the figure."""
+    if any(name not in row.figures for row in slides):
+        return None
+    figures = [row.figures[name] for row in slides]
+    values = [figure.value for figure in figures if figure.value is not None]
+    if figures[0].combining == "maximum":
+        return max(values, default=None)
+    if figures[0].combining == "sum":
+        return sum(values) if len(values) == len(figures) else None
+    weight = sum(figure.weight or 0 for figure in figures)
+    return sum((it.value or 0) * (it.weight or 0) for it in figures) / weight if weight else None
+
+
+def _each_slide_once(rows: Rows, model: str | None) -> tuple[Rows, list[tuple[SlideRow, SlideRow]]]:
     """For each slide its best row for this model, and each copy with the row that it repeats."""
-    by_name: dict[str, Row] = {}
+    by_name: dict[str, SlideRow] = {}
     for row in sorted(rows, key=lambda it: (it["model"] != model, BEST_FIRST.index(it["status"]))):
         by_name.setdefault(row["slide"], row)
-    by_content: dict[str, Row] = {}
+    by_content: dict[str, SlideRow] = {}
     copies = []
     for name, row in by_name.items():
         if (first := by_content.setdefault(row["slide_hash"] or f"/{name}", row)) is not row:
             copies.append((row, first))
     return sorted(by_content.values(), key=lambda row: row["slide"]), copies
+
+
+def _differ(one: SlideRow, other: SlideRow) -> bool:
+    return any(one.get(name) != other.get(name) for name in (*SUMMED, *figures_in([one, other])))
 
 
 def _tumour_totals(totals: Row, assessed: Rows) -> Row:
@@ -114,9 +131,8 @@ def _gaps(slides: Rows, stored: Rows, own: Rows, model: str | None) -> Iterator[
             lacking.append(row["slide"])
     if lacking:
         yield f"not fully assessed: {', '.join(lacking)}"
-    for name in METHOD_SUMS:
-        without = [row["slide"] for row in stored if row[name] is None]
-        if 0 < len(without) < len(stored):
+    for name in figures_in(stored):
+        if without := [row["slide"] for row in stored if name not in row.figures]:
             yield f"no {name} for {', '.join(without)}"
     if unlike := [name for name in ALIKE if len({row[name] for row in own} - {None}) > 1]:
         yield f"its slides differ in {', '.join(unlike)}"

@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import sys
 import time
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -14,12 +15,18 @@ from filelock import FileLock, Timeout
 from wsiseg.errors import UsageError
 
 FLUSHES_AT_ONCE = 4
+IS_WINDOWS = sys.platform == "win32"
+# A virus scanner or a viewer holds a file open for a moment.
+PAUSES_S = (0.01, 0.05, 0.2, 0.5) if IS_WINDOWS else ()
 Flush = Callable[..., None]
 
 
 def flush_to_disk(*paths: Path) -> None:
+    """Windows flushes only what is open for writing, and has no such call for a folder."""
     for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
+        if IS_WINDOWS and path.is_dir():
+            continue
+        descriptor = os.open(path, os.O_RDWR if IS_WINDOWS else os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -42,7 +49,31 @@ def write_whole(path: Path, content: str | bytes) -> None:
         content.encode(errors="backslashreplace") if isinstance(content, str) else content
     )
     flush_to_disk(scratch)
-    scratch.replace(path)
+    try:
+        move(scratch, path)
+    except PermissionError:
+        scratch.unlink()
+        raise
+
+
+def move(source: Path, target: Path) -> None:
+    """In one step. On Windows that fails while another program has either of them open."""
+    for pause_s in PAUSES_S:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause_s)
+    source.replace(target)
+
+
+def is_held_open(path: Path) -> bool:
+    """Whether another program keeps a file from being replaced, as Excel does on Windows."""
+    try:
+        if IS_WINDOWS and path.is_file():
+            move(path, path)
+    except PermissionError:
+        return True
+    return False
 
 
 def name_aside(path: Path) -> str:

@@ -13,7 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wsiseg.results.files import flush_to_disk, name_aside, remove, write_whole
+from wsiseg.errors import SlideError
+from wsiseg.results.files import flush_to_disk, is_held_open, move, name_aside, remove, write_whole
 from wsiseg.results.manifest import MANIFEST_FILE, NO_MANIFEST, Manifest, listing
 from wsiseg.results.result import REGIONS_FILES, Result
 from wsiseg.results.summary import SUMMARY_FILE, Summary
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 WORK_FOLDER = ".work"
 MOVES_FILE = "moves.json"
 PAGES_FOLDER = "pages"
+FETCHED_FOLDER = "fetched"
 FORMAT_1_PAGES = ("report.html", "overlay.png", "thumbnail.jpg", "overview.jpg", "lesions.csv")
 
 
@@ -82,6 +84,9 @@ def _is_own(name: str, result: Result, earlier: Summary | None) -> bool:
 
 def publish(folder: Path, changes: Changes, keep_work: bool = False) -> None:
     """`keep_work` leaves what else is in the work folder, such as an interrupted run's blocks."""
+    for name in (*changes.staged, *changes.obsolete):
+        if is_held_open(folder / name):
+            raise SlideError(f"{folder / name} is open in another program; close it and run again")
     work = work_folder(folder)
     moves = {name: str(path.relative_to(work)) for name, path in changes.staged.items()}
     aside = {name: name_aside(folder / name) for name in changes.aside}
@@ -109,7 +114,7 @@ def finish_publishing(folder: Path) -> None:
         for name, staged in plan["moves"].items():
             if (work / staged).exists():
                 remove(folder / name)
-                (work / staged).rename(folder / name)
+                move(work / staged, folder / name)
         new_summary.rename(folder / SUMMARY_FILE)
         flush_to_disk(folder, folder.parent)
     if not plan["keep_work"]:
@@ -127,7 +132,7 @@ def discard_work(folder: Path) -> None:
     if work.exists():
         trash = work.with_name(f".{work.name}")
         remove(trash)
-        work.rename(trash)
+        move(work, trash)
         remove(trash)
 
 

@@ -87,6 +87,10 @@ class Pyramid:
         """False only where a finished layer is certainly all zero, and without reading it."""
         return self.shards().holds_anything(region & self.grid.region)
 
+    def may_hold(self, grid: Grid, region: Region) -> bool:
+        """The same for a region of any grid."""
+        return self.holds_anything(region.scaled(grid.mpp / self.grid.mpp).grown(1))
+
     def is_consistent(self) -> bool:
         """For a layer without a manifest: no shard is absent where the next level shows labels."""
         try:

@@ -9,6 +9,7 @@ import numpy as np
 
 from wsiseg.errors import DamagedResult, SlideError, UsageError
 from wsiseg.geometry import Array, Grid
+from wsiseg.layers import LayerRole
 from wsiseg.records import suggestion
 from wsiseg.results.manifest import MANIFEST_FILE, NO_MANIFEST, Manifest, read_manifest
 from wsiseg.results.pyramid import Pyramid
@@ -22,6 +23,7 @@ from wsiseg.results.summary import (
 )
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.identity import content_hash
+from wsiseg.slides.location import location
 from wsiseg.slides.opening import open_source
 from wsiseg.slides.slide import Slide
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     import pandas
 
 OVERVIEW_FILE = "overview.jpg"
+OVERLAY_FILE = "overlay.png"
 OVERVIEW_PX = 1400
 # The copy of a tumour bed and exclusions, by whether it is XML.
 REGIONS_FILES = {False: "regions.geojson", True: "regions.xml"}
@@ -45,13 +48,29 @@ def overview_grid(frame: Frame) -> Grid:
 
 
 class Result:
-    """`staged` holds the files that a run has made and not yet moved into `folder`."""
+    """One slide's stored result.
+
+    Attributes
+    ----------
+    folder
+        Where it is.
+    summary
+        The fields of its `summary.json`.
+    """
 
     def __init__(self, folder: Path, summary: Summary, staged: Mapping[str, Path] | None = None):
         self.folder, self.summary = folder, summary
+        # The files that a run has made and not yet moved into the folder.
         self._staged = staged or {}
         self._pyramids: dict[str, Pyramid] = {}
         self._whole = set(self._staged)
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        return f"<Result {summary.slide}: {summary.status}; {', '.join(summary.layers)}>"
+
+    def _repr_png_(self) -> bytes | None:
+        return file.read_bytes() if (file := self.file(OVERLAY_FILE)).is_file() else None
 
     @property
     def frame(self) -> Frame:
@@ -107,6 +126,14 @@ class Result:
             self._pyramids[name] = Pyramid(self.file(layer.path), self.frame.grid(layer.mpp))
         return self._pyramids[name]
 
+    def pyramid_for(self, role: LayerRole, method: str | None = None) -> Pyramid | None:
+        return self.pyramid(name) if (name := self.summary.layer_for(role, method)) else None
+
+    def probabilities(self, method: str) -> Pyramid:
+        if not (pyramid := self.pyramid_for("probability", method)):
+            raise UsageError(f"{self.folder} has no probabilities of '{method}'")
+        return pyramid
+
     def layer(self, name: str, level: int = 0) -> dask.array.Array:
         """A layer as a dask array. Each level has pixels twice as large as the one before."""
         import dask.array
@@ -124,13 +151,17 @@ class Result:
 
     @property
     def object_layers(self) -> list[str]:
-        return [name for name, layer in self.summary.layers.items() if layer.table]
+        return [name for name, layer in self.summary.layers.items() if layer.kind == "objects"]
+
+    @property
+    def tile_layers(self) -> list[str]:
+        return [name for name, layer in self.summary.layers.items() if layer.tiling]
 
     def table_file(self, name: str) -> Path:
-        """The Parquet file of a layer of objects."""
+        """The Parquet file of a layer of objects or tiles."""
         table = self.summary.layers[name].table if name in self.summary.layers else None
         if table is None:
-            known = ", ".join(self.object_layers) or "none"
+            known = ", ".join([*self.object_layers, *self.tile_layers]) or "none"
             raise UsageError(f"{self.folder} has no objects '{name}'; it has {known}")
         self.require_whole([table])
         return self.file(table)
@@ -155,7 +186,7 @@ class Result:
 
         They are the slide's rows as `figures`; `lesions`, `possible_lesions`, `dismissed` and
         `doubts` with a `model` column; a mammogram's `clusters`; and one for each layer of
-        objects, under that layer's name.
+        objects or tiles, under that layer's name.
         """
         return _Tables(self)
 
@@ -163,7 +194,7 @@ class Result:
         """The slide that this was made from, at the pixel size that was used."""
         recorded, frame = self.summary.source, self.frame
         try:
-            source = open_source(Path(recorded.path))
+            source = open_source(location(recorded.path))
         except SlideError as error:
             raise SlideError(f"{recorded.path}: {error}") from error
         if content_hash(source.header.files) != recorded.content_hash:
@@ -172,13 +203,14 @@ class Result:
                 f"{recorded.path} is no longer the slide that {self.folder} was made from"
             )
         mpp = frame.stored_mpp if frame.has_scale else None
-        return Slide(Path(recorded.path), source, mpp, recorded.mpp_source)
+        return Slide(location(recorded.path), source, mpp, recorded.mpp_source)
 
 
 class _Tables(Mapping[str, "pandas.DataFrame"]):
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._names = ["figures", *MODEL_TABLES, "clusters", *result.object_layers]
+        self._stored = [*result.object_layers, *result.tile_layers]
+        self._names = ["figures", *MODEL_TABLES, "clusters", *self._stored]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -190,7 +222,7 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
         import pandas
 
         summary = self._result.summary
-        if name in self._result.object_layers:
+        if name in self._stored:
             return pandas.read_parquet(self._result.table_file(name))
         if name == "figures":
             return pandas.DataFrame(slide_rows(summary))
@@ -203,7 +235,21 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
 
 
 def open_result(path: str | Path) -> Result:
-    """Open a slide's folder, or an output folder that holds one slide."""
+    """Open a stored result.
+
+    Parameters
+    ----------
+    path
+        A slide's folder, or an output folder that holds one slide.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> open_result("results/a.svs").tables["lesions"]  # doctest: +SKIP
+    """
     folders = result_folders(Path(path)) or [Path(path)]
     if len(folders) > 1:
         raise UsageError(f"{path} holds {len(folders)} slides; open one, such as {folders[0]}")

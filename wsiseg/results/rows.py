@@ -1,9 +1,9 @@
 """A summary as rows of `slides.csv`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from wsiseg.results.summary import Doubt, Lesion, Measuring, Row, Summary
+from wsiseg.results.summary import Doubt, Lesion, MeasuredFigure, Measuring, Row, Summary
 
 RANGED = (
     "tumour_mm2",
@@ -33,7 +33,25 @@ MODEL_TABLES: dict[str, type[Lesion | Doubt]] = {
 Rows = list[dict[str, Any]]
 
 
-def slide_rows(summary: Summary) -> Rows:
+class SlideRow(dict[str, Any]):
+    """A row's cells by their columns. `figures` describes those that methods declared."""
+
+    def __init__(self, cells: Mapping[str, Any], figures: Mapping[str, MeasuredFigure]) -> None:
+        super().__init__(cells)
+        self.figures = figures
+
+    def labelled(self, cells: Mapping[str, Any], listed: Mapping[str, str]) -> SlideRow:
+        """With the columns of a user's list, which never take the place of a figure."""
+        own = {f"list_{name}" if name in self else name: cell for name, cell in listed.items()}
+        return SlideRow({**self, **cells, **own}, self.figures)
+
+
+def figures_in(rows: Iterable[SlideRow]) -> dict[str, MeasuredFigure]:
+    """One of each name, to describe its column."""
+    return {name: figure for row in rows for name, figure in row.figures.items()}
+
+
+def slide_rows(summary: Summary) -> list[SlideRow]:
     """One row for each model, or a single row where there is none."""
     source, rows = summary.provenance.source, []
     for figures in summary.models.values() or [summary]:
@@ -53,7 +71,9 @@ def slide_rows(summary: Summary) -> Rows:
             row |= summary.provenance.measuring.model_dump(exclude=unused)
         if run := summary.provenance.methods.get(figures.model or ""):
             row["model_hash"] = run.settings.get("model_hash", "")[:SHOWN_OF_A_HASH]
-        rows.append(row | summary.model_dump(include={"slide", "case", "format_version"}))
+        row |= {name: figure.value for name, figure in summary.figures.items()}
+        row |= summary.model_dump(include={"slide", "case", "format_version"})
+        rows.append(SlideRow(row, summary.figures))
     return rows
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from wsiseg.errors import DamagedResult
 from wsiseg.geometry import Array, Region
-from wsiseg.results.files import Flush, flush_to_disk
+from wsiseg.results.files import Flush, flush_to_disk, move
 
 ZSTD_LEVEL = 1
 ABSENT = 2**64 - 1
@@ -106,7 +106,7 @@ class Shards:
         scratch = file.with_name(f"{file.name}.{os.urandom(4).hex()}.partial")
         with scratch.open("wb") as stream:
             stream.writelines([*parts, index.tobytes(), _checksum(index.tobytes())])
-        scratch.replace(file)
+        move(scratch, file)
         flush(file, file.parent)
 
     def read(self, region: Region, channels: Sequence[int] | None = None) -> Array:
@@ -143,13 +143,14 @@ class Shards:
     ) -> None:
         room = bytearray(self.chunk_px**2 * self.dtype.itemsize)
         pixels = np.frombuffer(room, self.dtype).reshape(self.chunk_px, -1)
-        with file.open("rb") as stream:
+        with file.open("rb", buffering=0) as stream:
             index = self._read_index(file, stream)[channels]
             for chunk in wanted.tiles(self.chunk_px):
                 inside, places = chunk & wanted, index[:, *self._place(chunk)].tolist()
                 for plane, (start, size) in zip(planes, places, strict=True):
                     if start != ABSENT:
-                        imagecodecs.zstd_decode(os.pread(stream.fileno(), size, start), out=room)
+                        stream.seek(start)
+                        imagecodecs.zstd_decode(stream.read(size), out=room)
                         plane[inside.within(region)] = pixels[inside.within(chunk)]
 
 

@@ -9,9 +9,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from wsiseg.errors import DamagedResult, UsageError, one_line
-from wsiseg.geometry import BoxUm, Colour
-from wsiseg.layers import LayerKind
+from wsiseg.figures import Combining, Figure
+from wsiseg.geometry import BoxUm, Colour, Tiling
+from wsiseg.layers import FINDINGS, LayerKind, LayerRole
+from wsiseg.models.card import Card
 from wsiseg.records import Strict
+from wsiseg.results.format_1 import migrate
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.roles import Role
 
@@ -87,13 +90,13 @@ class Row(BaseModel):
     unfamiliar_mm2: float | None = None
     unreadable_mm2: float | None = None
     excluded_mm2: float | None = None
-    nuclei_count: int | None = None
+    nuclei_count: int | float | None = None
     nuclei_per_mm2: float | None = None
     gland_mm2: float | None = None
-    region_count: int | None = None
-    cluster_count: int | None = None
-    dense_cluster_count: int | None = None
-    most_specks_per_cm2: int | None = None
+    region_count: int | float | None = None
+    cluster_count: int | float | None = None
+    dense_cluster_count: int | float | None = None
+    most_specks_per_cm2: int | float | None = None
     whole_tumour_from: Literal["envelope", "model", "regions"] | None = None
     domain_check: Literal["passed", "failed", "overridden", "not checked"] | None = None
     foreignness: float | None = None
@@ -102,6 +105,24 @@ class Row(BaseModel):
     bed_unassessed_mm2: float | None = None
     tumour_outside_bed_mm2: float | None = None
     artefact_mm2: float | None = None
+
+
+# The columns that every table has, and that any method's figure of that name fills.
+STANDING_FIGURES = (
+    *("nuclei_count", "nuclei_per_mm2", "gland_mm2", "region_count"),
+    *("cluster_count", "dense_cluster_count", "most_specks_per_cm2"),
+)
+
+
+class MeasuredFigure(BaseModel):
+    """A figure that a method declared, with all that tables and pages need to show it."""
+
+    label: str
+    unit: str
+    value: int | float | None
+    combining: Combining
+    # For a ratio: what it is a ratio to.
+    weight: float | None = None
 
 
 class Figures(Row):
@@ -138,8 +159,11 @@ class StoredLayer(BaseModel):
     colours: tuple[Colour, ...]
     # The method that made it. The layer of unreadable area belongs to none.
     method: str | None
-    # For objects: the Parquet file with a row for each.
+    role: LayerRole
+    # For objects and tiles: the Parquet file with a row for each.
     table: str | None = None
+    # For tiles. The layer then has a pixel for each stride.
+    tiling: Tiling | None = None
 
     @property
     def files(self) -> list[str]:
@@ -162,12 +186,20 @@ class Seconds(BaseModel):
         return cls(**{activity: round(seconds, 3) for activity, seconds in total.items()})
 
 
+class Details(BaseModel, extra="allow"):
+    """Provenance that does not change a result."""
+
+    card: Card | None = None
+
+
 class MethodRun(BaseModel):
     """How one method's layers were made."""
 
     fingerprint: str
     settings: dict[str, Any]
-    details: dict[str, Any]
+    details: Details
+    figures: list[Figure] = []
+    note: str = ""
     versions: dict[str, str]
     finished: str
     block_px: int
@@ -217,6 +249,7 @@ class Summary(Figures):
     slide: str
     case: str | None = None
     models: dict[str, Figures] = {}
+    figures: dict[str, MeasuredFigure] = {}
     objects: dict[str, ObjectCounts] = {}
     layers: dict[str, StoredLayer] = {}
     seconds: Seconds = Seconds()
@@ -226,6 +259,34 @@ class Summary(Figures):
         content = self.model_dump(mode="json")
         first = {key: content.pop(key) for key in ("format_version", "slide", "case")}
         return json.dumps(first | content, indent=1, allow_nan=False)
+
+    def layer_for(self, role: LayerRole, method: str | None = None) -> str | None:
+        """The name of the first layer in that role, of one method or of any."""
+        for name, layer in self.layers.items():
+            if layer.role == role and method in (None, layer.method):
+                return name
+        return None
+
+    def untrusted_model(self, layer: str) -> str | None:
+        """The model whose answer a layer holds, if that model does not know the slide's tissue."""
+        stored = self.layers[layer]
+        figures = self.models.get(stored.method or "")
+        is_refused = figures is not None and figures.domain_check == "failed"
+        return (
+            stored.method if is_refused and stored.role not in ("unfamiliar", "foreign") else None
+        )
+
+    @property
+    def cards(self) -> dict[str, Card]:
+        """Of the models that are measured for lesions and burden."""
+        cards = {name: run.details.card for name, run in self.provenance.methods.items()}
+        return {name: card for name, card in cards.items() if card}
+
+    @property
+    def findings(self) -> list[str]:
+        """The layers that hold what the other methods found."""
+        layers, cards = self.layers.items(), self.cards
+        return [name for name, it in layers if it.role in FINDINGS and it.method not in cards]
 
     @property
     def layer_files(self) -> list[str]:
@@ -246,11 +307,12 @@ def read_summary(folder: Path) -> Summary:
             raise UsageError(
                 f"{path} has format {content['format_version']}; it needs a newer wsiseg"
             )
+        migrate(content)
         # The folder names the slide, so a result that was renamed keeps working.
         return Summary.model_validate(content | {"slide": folder.name})
     except (FileNotFoundError, NotADirectoryError) as error:
         raise UsageError(f"{folder} is not a finished result: it has no {SUMMARY_FILE}") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedResult(
             f"{path} is damaged ({one_line(error)[:100]}); run `segment` again to mend it"
         ) from error

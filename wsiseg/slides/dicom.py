@@ -10,9 +10,9 @@ import numpy as np
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
-from wsiseg.slides.companions import dicom_levels, files_of
 from wsiseg.slides.dicom_frames import Frames
 from wsiseg.slides.mosaic import Mosaic
+from wsiseg.slides.multifile import dicom_levels, files_of
 from wsiseg.slides.source import Header, Imaging, Level, Source
 
 # An origin that differs by less is another idea of where a pixel's centre lies.

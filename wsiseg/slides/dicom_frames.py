@@ -1,11 +1,10 @@
 """The frames of one file of a DICOM slide: where each lies, and its pixels."""
 
-import os
 import struct
 import warnings
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -133,7 +132,7 @@ class Frames:
         if number >= len(self._fragments):
             raise ValueError("the file ends before this frame")
         with self._path.open("rb", buffering=0) as file:
-            parts = [os.pread(file.fileno(), size, at) for at, size in self._fragments[number]]
+            parts = [_read_at(file, at, size) for at, size in self._fragments[number]]
         if [*map(len, parts)] != [size for _, size in self._fragments[number]]:
             raise ValueError("the file ends inside this frame")
         return b"".join(parts)
@@ -147,7 +146,7 @@ class Frames:
             return [[(self._start + number * size, size)] for number in range(self._count)]
         items, start = [], self._start
         with self._path.open("rb", buffering=0) as file:
-            while len(head := os.pread(file.fileno(), 11, start)) >= 8 and head[:4] == ITEM:
+            while len(head := _read_at(file, start, 11)) >= 8 and head[:4] == ITEM:
                 (size,) = struct.unpack_from("<I", head, 4)
                 items.append((start + 8, size, head[8:]))
                 start += 8 + size
@@ -158,3 +157,8 @@ class Frames:
                 frames.append([])
             frames[-1].append((start, size))
         return frames
+
+
+def _read_at(file: BinaryIO, start: int, size: int) -> bytes:
+    file.seek(start)
+    return file.read(size)

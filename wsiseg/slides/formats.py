@@ -10,6 +10,7 @@ SCANNER_SUFFIXES = (
     *(".qptiff", ".vsi", ".dzi"),
 )
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm")
+MASK_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff", ".gif")
 READ_SUFFIXES = (
     *SCANNER_SUFFIXES,
     *PICTURE_SUFFIXES,

@@ -45,6 +45,11 @@ class Frame:
         turned = ORIENTATIONS[self.orientation][0]
         return (self.mpp_y, self.mpp_x) if turned else (self.mpp_x, self.mpp_y)
 
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        turned = ORIENTATIONS[self.orientation][0]
+        return (self.height_px, self.width_px) if turned else (self.width_px, self.height_px)
+
     def grid(self, mpp: float | None = None) -> Grid:
         return Grid(self.width_px * self.mpp_x, self.height_px * self.mpp_y, mpp or self.mpp)
 
@@ -54,6 +59,11 @@ class Frame:
         points = points_um / (self.mpp_x, self.mpp_y)
         points = np.where(mirrored, (self.width_px, self.height_px) - points, points)
         return np.subtract(points[:, ::-1] if turned else points, self._offset)
+
+    def stored_corners(self, corners_um: Array, side_um: float) -> Array:
+        """(n, 2) x, y of squares' top left corners as OpenSlide counts them: stored pixels."""
+        nearest = np.minimum(self.to_qupath(corners_um), self.to_qupath(corners_um + side_um))
+        return np.asarray(np.rint(nearest + self._offset).astype(np.int64))
 
     def from_qupath(self, points_px: Array) -> Array:
         turned, *mirrored = ORIENTATIONS[self.orientation]

@@ -30,9 +30,10 @@ class Mask:
 
 def read_mask(path: Path, frame: Frame) -> Mask:
     try:
-        inside = (
-            _read_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _read_picture(path)
-        )
+        if path.suffix.lower() in (".tif", ".tiff"):
+            inside = _read_tiff(path)
+        else:
+            inside = read_mask_picture(path, is_two_valued=True).any(axis=2)
     except (OSError, ValueError) as error:
         raise UsageError(
             f"{path} is neither GeoJSON nor a mask image ({one_line(error)})"
@@ -53,21 +54,33 @@ def _read_tiff(path: Path) -> Array:
                 values = level.asarray()
                 if "S" in level.axes:
                     values = np.moveaxis(values, level.axes.index("S"), 0)[:3].max(axis=0)
-                return np.asarray(values != 0)
+                is_lossy = level.keyframe.compression == tifffile.COMPRESSION.JPEG
+                return np.asarray(values > values.max() / 2 if is_lossy else values != 0)
     raise _too_large(path)
 
 
-def _read_picture(path: Path) -> Array:
+def read_mask_picture(path: Path, is_two_valued: bool, as_colours: bool = False) -> Array:
+    """(y, x, samples) as stored. `as_colours` gives a palette's colours in place of its indices."""
     with Image.open(path) as image:
         if image.width * image.height > MAX_DECODED_AT_ONCE_PX:
             raise _too_large(path)
         if image.format == "JPEG":
-            return np.asarray(image.convert("L")) >= LEAST_GREY
-        if len(image.getbands()) == 1:
-            return np.asarray(np.asarray(image) != 0)
-        rgba = np.asarray(image.convert("RGBA"))
-        return np.asarray(rgba[..., :3].any(axis=2) & (rgba[..., 3] > 0))
+            if not is_two_valued:
+                raise UsageError(f"{path} is a JPEG, which blurs a mask's values; save it as PNG")
+            return np.atleast_3d(np.asarray(image.convert("L")) >= LEAST_GREY)
+        shown: Image.Image = image
+        if image.mode == "P":
+            coloured = image.convert("RGB")
+            # Of black and white, either may be the palette's first.
+            used = {colour for _, colour in coloured.getcolors() or ()}
+            shown = coloured if as_colours or used <= {(0,) * 3, (255,) * 3} else image
+        samples = np.atleast_3d(np.asarray(shown))
+    if is_two_valued and samples.shape[2] in (2, 4):
+        return np.asarray(samples[..., :-1] * (samples[..., -1:] > 0))
+    return samples
 
 
 def _too_large(path: Path) -> UsageError:
-    return UsageError(f"{path}: a mask has at most {MAX_DECODED_AT_ONCE_PX:,} px; save it smaller")
+    return UsageError(
+        f"{path}: over {MAX_DECODED_AT_ONCE_PX:,} px; save it smaller, or as a pyramid"
+    )

@@ -4,11 +4,11 @@ import weakref
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache, partial
-from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL.ImageCms import ImageCmsTransform
 
 from wsiseg.errors import SlideError, one_line
@@ -17,12 +17,14 @@ from wsiseg.slides.colour_profile import srgb_transform, to_srgb
 from wsiseg.slides.frame import ORIENTATIONS, Frame
 from wsiseg.slides.identity import stamp_of
 from wsiseg.slides.level_check import LevelCheck
+from wsiseg.slides.location import Location
 from wsiseg.slides.resampling import Axis, Resampling
 from wsiseg.slides.source import IndexedSource, Level, Source, whole_factor
 from wsiseg.slides.tiff import TiffSource
 from wsiseg.threads import in_threads
 
 WHITE = 255
+THUMBNAIL_PX = 800
 # A level this much coarser than what was asked for still counts as fine enough.
 LEVEL_TOLERANCE = 1.02
 # Stored pixels held at once. OpenCV's remap takes fewer than 32,767 a side.
@@ -68,11 +70,17 @@ def _blank(region: Region, is_grey: bool) -> Array:
     return np.full((*region.shape, 3), WHITE, np.uint8)
 
 
+def _reopened(path: Location, mpp: tuple[float, float] | None, mpp_source: str) -> Slide:
+    from wsiseg.slides.opening import open_source
+
+    return Slide(path, open_source(path), mpp, mpp_source)
+
+
 class Slide:
     """An open slide. Where nothing was scanned, and outside the canvas, it is white."""
 
     def __init__(
-        self, path: Path, source: Source, mpp: tuple[float, float] | None, mpp_source: str
+        self, path: Location, source: Source, mpp: tuple[float, float] | None, mpp_source: str
     ):
         """Without `mpp` it is measured in pixels, and `mpp_source` says why."""
         self.path, self.mpp_source = path, mpp_source
@@ -102,6 +110,30 @@ class Slide:
         bounds = header.bounds or Region(0, 0, 0, 0)
         (width, height), (mpp_x, mpp_y) = self._sizes[0], (mpp or (1.0, 1.0))[::order]
         self.frame = Frame(width, height, mpp_x, mpp_y, orientation, bounds.x, bounds.y, bool(mpp))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is opened again, at the same pixel size."""
+        mpp = self.frame.stored_mpp if self.frame.has_scale else None
+        return _reopened, (self.path, mpp, self.mpp_source)
+
+    def __repr__(self) -> str:
+        frame = self.frame
+        scale = f"{frame.mpp:.4g} µm/px" if frame.has_scale else "no pixel size"
+        return f"<Slide {self.path.name}: {frame.width_px:,} x {frame.height_px:,} px, {scale}>"
+
+    def _repr_jpeg_(self) -> bytes:
+        return bytes(simplejpeg.encode_jpeg(self.thumbnail(), 85))
+
+    def thumbnail(self, side_px: int = THUMBNAIL_PX) -> Array:
+        """The whole slide as (y, x, 3) uint8 RGB, no larger than that."""
+        grid = self.grid(self.mpp * max(1, max(self.grid().region.shape) / side_px))
+        return self.read_around_damage(grid.region, grid.mpp)[0]
+
+    @property
+    def stated_mpp(self) -> float | None:
+        """Its pixel size, if that is not the file's own."""
+        is_stated = self.frame.has_scale and self.frame.stored_mpp != self.header.mpp
+        return self.mpp if is_stated else None
 
     def check_scale(self) -> None:
         if not self.frame.has_scale:
@@ -280,6 +312,10 @@ class Slide:
         def decoded(tile: Region) -> Array | None:
             return earlier[tile] if tile in earlier else self._decode(level, tile, read)
 
+        if isinstance(self._source, TiffSource) and self._source.remote:
+            index = read.level - len(self.header.levels)
+            stored, step = (read.level, 1) if index < 0 else (self._halved[index], 2)
+            self._source.fetch_ahead(stored, [tile.scaled(step) for tile in tiles])
         each = in_threads if len(tiles) >= FEWEST_FOR_THREADS else map
         for tile, rgb in zip(tiles, each(decoded, tiles), strict=True):
             read.tiles[tile] = rgb

@@ -3,11 +3,11 @@
 import math
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
+from wsiseg.slides.location import Location
 
 # Limits, all above real slides. They keep a false header from taking the machine's memory.
 MAX_SIDE_PX = 500_000
@@ -40,7 +40,7 @@ class Header:
 
     format: str
     levels: tuple[Level, ...]
-    files: tuple[Path, ...]
+    files: tuple[Location, ...]
     mpp: tuple[float, float] | None = None
     mpp_source: str = ""
     magnification: float | None = None

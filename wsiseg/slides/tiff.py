@@ -3,7 +3,7 @@
 import threading
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
 import tifffile
@@ -12,6 +12,8 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
 from wsiseg.slides.codestreams import from_ycbcr
+from wsiseg.slides.location import Location
+from wsiseg.slides.remote import RemoteFile
 from wsiseg.slides.samples import largest_sample, rgb_order, to_rgb, used_bits
 from wsiseg.slides.source import Header, check_size
 from wsiseg.slides.tiff_checks import check_complete, check_readable
@@ -20,20 +22,27 @@ from wsiseg.slides.tiff_pages import Pieces, joined_planes, page_reader
 from wsiseg.slides.tiff_pyramid import channel_pages, find_levels, true_size
 
 
+def open_tiff(file: Path | RemoteFile) -> tifffile.TiffFile:
+    """Other files that OME-XML names are left alone: a slide is the file that was given."""
+    if isinstance(file, RemoteFile):
+        file.seek(0)
+    return tifffile.TiffFile(cast(IO[bytes], file), _multifile=False)
+
+
 class TiffSource:
-    def __init__(self, path: Path) -> None:
-        # Other files that OME-XML names are left alone: a slide is the file that was given.
-        self._file = tifffile.TiffFile(path, _multifile=False)
+    def __init__(self, path: Path | RemoteFile) -> None:
+        self.remote = path if isinstance(path, RemoteFile) else None
+        self._file = open_tiff(path)
         self._lock = threading.Lock()
         # A level is one page, or a page for each of red, green and blue.
         self._levels: list[list[Pieces]] = []
         try:
-            self.header = self._describe(path)
+            self.header = self._describe(path if isinstance(path, Path) else path.url)
         except BaseException:
             self.close()
             raise
 
-    def _describe(self, path: Path) -> Header:
+    def _describe(self, path: Location) -> Header:
         check_complete(self._file)
         levels = find_levels(self._file)
         page, metadata = levels[0].keyframe, TiffMetadata(levels[0])
@@ -73,7 +82,7 @@ class TiffSource:
         frames = [frame for frame in level[:count] if frame is not None]
         if len(frames) < count:
             raise SlideError("some of its channels are not stored as images in this file")
-        readers = [page_reader(frame, self._lock) for frame in frames]
+        readers = [page_reader(frame, self._lock, self.remote) for frame in frames]
         check_size(readers[0].level)
         return readers
 
@@ -115,6 +124,11 @@ class TiffSource:
         return (
             from_ycbcr(samples) if samples is not None and readers[0].needs_converting else samples
         )
+
+    def fetch_ahead(self, level: int, tiles: list[Region]) -> None:
+        """In a few requests at once, where one for each tile would wait for each."""
+        if self.remote:
+            self.remote.parts(part for it in self._levels[level] for part in it.ranges(tiles))
 
     def is_scanned(self, region: Region) -> bool:
         return self._levels[0][0].is_stored(region)

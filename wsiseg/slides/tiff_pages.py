@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import tempfile
 import threading
 from functools import cached_property
@@ -14,6 +15,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR
 from wsiseg.errors import SlideError, one_line
 from wsiseg.geometry import Array, Region
 from wsiseg.slides import codestreams
+from wsiseg.slides.remote import RemoteFile
 from wsiseg.slides.samples import sampled_tiles
 from wsiseg.slides.source import Level
 
@@ -28,8 +30,8 @@ BYTE_STREAMS = ("LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "ZSTD", "LZMA")
 class Pieces:
     """Tiles or strips, each decoded when it is asked for."""
 
-    def __init__(self, frame: Any, lock: threading.Lock) -> None:
-        self._frame, self._lock = frame, lock
+    def __init__(self, frame: Any, lock: threading.Lock, remote: RemoteFile | None = None) -> None:
+        self._frame, self._lock, self._remote = frame, lock, remote
         self.page = page = frame.keyframe
         self._piece = page.tilewidth or page.imagewidth, page.tilelength or page.rowsperstrip
         self.level = Level(page.imagewidth, page.imagelength, *self._piece)
@@ -76,11 +78,22 @@ class Pieces:
         return int((plane * down + tile.y // tile.height) * across + tile.x // tile.width)
 
     def _stream(self, index: int) -> bytes:
-        frame = self._frame
-        if not frame.databytecounts[index]:
-            return b""
-        file = frame.parent.filehandle.fileno()
-        return os.pread(file, frame.databytecounts[index], frame.dataoffsets[index])
+        (start, end), file = self._range(index), self._frame.parent.filehandle
+        if self._remote:
+            return self._remote.parts([(start, end)])[0]
+        if sys.platform != "win32":  # It moves no position, which a forked process would share.
+            return os.pread(file.fileno(), end - start, start)
+        with self._lock:
+            file.seek(start)
+            return bytes(file.read(end - start))
+
+    def _range(self, index: int) -> tuple[int, int]:
+        start = int(self._frame.dataoffsets[index])
+        return start, start + int(self._frame.databytecounts[index])
+
+    def ranges(self, tiles: list[Region]) -> list[tuple[int, int]]:
+        planes = range(self.page.shaped[0])
+        return [self._range(self._index(plane, tile)) for plane in planes for tile in tiles]
 
     def _with_tables(self, data: bytes) -> bytes:
         return data[:2] + (self._frame.jpegtables or b"")[2:-2] + data[2:]
@@ -200,11 +213,11 @@ class LargeStrips(Rows):
             self._unpacked.close()
 
 
-def page_reader(frame: Any, lock: threading.Lock) -> Pieces:
+def page_reader(frame: Any, lock: threading.Lock, remote: RemoteFile | None = None) -> Pieces:
     """`lock` guards the position of the file that the pages share."""
     page = frame.keyframe
-    if page.is_tiled or page.bitspersample not in (8, 16) or page.fillorder != 1:
-        return Pieces(frame, lock)
+    if remote or page.is_tiled or page.bitspersample not in (8, 16) or page.fillorder != 1:
+        return Pieces(frame, lock, remote)
     if page.is_final and frame.is_contiguous:
         return Rows(frame, lock)
     is_large = page.imagewidth * page.rowsperstrip > LARGE_STRIP_PX

@@ -7,7 +7,7 @@ import openslide
 
 from wsiseg.errors import SlideError, one_line
 from wsiseg.geometry import Array, Region
-from wsiseg.slides.companions import claimed_sizes, files_of
+from wsiseg.slides.multifile import claimed_sizes, files_of
 from wsiseg.slides.samples import to_rgb
 from wsiseg.slides.source import Header, Imaging, Level, Source, check_sides
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Region
-from wsiseg.slides.companions import files_of, vsi_folder
+from wsiseg.slides.multifile import files_of, vsi_folder
 from wsiseg.slides.samples import FLUOROPHORES, largest_sample, to_rgb, used_bits
 from wsiseg.slides.source import Header, Imaging, Level
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from wsiseg.datasets.labelled import LabelledImage
 from wsiseg.geometry import Array, cell_sums
-from wsiseg.methods.answers import answer_for
+from wsiseg.methods.inference import answer_for
 from wsiseg.methods.network import most_probable
 from wsiseg.models.card import FEATURE_CELL_PX, Card, DomainCheck, LesionCalibration
 from wsiseg.models.confidence import LEVELS, certainty

@@ -9,8 +9,7 @@ import numpy as np
 from wsiseg.datasets.labelled import Example, LabelledImage, glance
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Array
-from wsiseg.methods.base import require_fine_enough
-from wsiseg.methods.network import COARSEST_SLIDE
+from wsiseg.methods.base import COARSEST_SLIDE, require_fine_enough
 from wsiseg.models.card import SCOUT_STEP, Card
 from wsiseg.training.config import TrainingConfig
 from wsiseg.training.meanings import Meanings

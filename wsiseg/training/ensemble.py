@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from wsiseg.batch.entry import OnProgress
 from wsiseg.errors import UsageError
 from wsiseg.models.card import Card
 from wsiseg.models.checker import Checker
 from wsiseg.models.cuda import load_ensemble
 from wsiseg.models.folder import SCOUT_FOLDER, Model, bundled_names, load_model
 from wsiseg.models.hybrid import Ensemble, HybridNetwork
+from wsiseg.progress import OnProgress
 from wsiseg.records import read_yaml
 from wsiseg.results.files import sole_writer
 from wsiseg.training.checker import fit_checker

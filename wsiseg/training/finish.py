@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from wsiseg.evaluation.metrics import Tally
-from wsiseg.methods.answers import answer_for
+from wsiseg.methods.inference import answer_for
 from wsiseg.methods.network import most_probable
 from wsiseg.models.card import Card, Int8Check, Precision
 from wsiseg.models.cpu import CpuRuntime

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -132,8 +133,8 @@ def _judge(
 
 
 def _load(batches: _Batches, steps: range, device: str) -> Iterable[Sequence[Tensor]]:
-    """A GPU would wait for patches, so other processes draw them. A CPU has no core to spare."""
-    if device == "cpu":
+    """A GPU would wait for patches, so forked processes draw them. A CPU has no core to spare."""
+    if device == "cpu" or sys.platform != "linux":
         return (batches[step] for step in steps)
     loaders = min(MOST_LOADERS, usable_cores())
     return DataLoader(

@@ -12,8 +12,8 @@ import numpy as np
 from wsiseg.datasets.labelled import IGNORE, Example, LabelledImage
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array, Region
-from wsiseg.methods.base import Survey
 from wsiseg.methods.sampling import slide_stains
+from wsiseg.methods.survey import Survey
 from wsiseg.stains import USUAL_GLASS, Stains, estimate_stains, glass_colour, normalise_stains
 from wsiseg.training.augment import colour_moments
 from wsiseg.training.meanings import Meanings

@@ -6,10 +6,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from wsiseg.batch.inputs import gather_slides, is_one_slide
+from wsiseg.batch.inputs import gather_slides, given_inputs, is_one_slide
+from wsiseg.batch.slide_list import SlideInput
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Array, Region
-from wsiseg.methods.answers import window_probabilities
+from wsiseg.methods.inference import window_probabilities
 from wsiseg.methods.network import most_probable
 from wsiseg.methods.tissue.detection import LIKELY
 from wsiseg.methods.tissue.detector import load_detector
@@ -18,6 +19,7 @@ from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.familiarity import Familiarity, save_familiarity
 from wsiseg.models.folder import BUNDLED, Model, load_model, write_card
 from wsiseg.results.result import overview_grid
+from wsiseg.slides.location import Location
 from wsiseg.slides.opening import open_at
 from wsiseg.stains import USUAL_GLASS, estimate_stains, glass_colour, normalise_stains
 from wsiseg.training.guard import carried_over
@@ -26,22 +28,27 @@ from wsiseg.training.int8 import CALIBRATION_WINDOWS, judge_int8, write_int8
 # Below this share of the pixels, a class's Dice is mostly chance.
 LEAST_JUDGED_SHARE = 0.01
 OVERVIEW_MPP = 8.0
+CHECKED_TILES = 240
+LEAST_COSINE = 0.999
 
 
-def quantize_model(
+def add_int8(
     model: str | Path, calibrate: str | Path | Sequence[str | Path], mpp: float | None = None
 ) -> Model:
-    """Half of the windows calibrate, and the others check. The card says whether int8 passed."""
+    """Some of the windows calibrate, and the others check. The card says whether int8 passed."""
     loaded = load_model(model)
     if BUNDLED in loaded.folder.parents:
         raise UsageError(f"{loaded.name} is bundled, and is quantised already")
-    paths = [calibrate] if isinstance(calibrate, str | Path) else calibrate
-    card, windows = loaded.card, _windows([Path(path) for path in paths], loaded.card, mpp)
+    if loaded.card.kind == "instances":
+        raise UsageError("a model of instances cannot be quantised, for want of a check")
+    card, windows = loaded.card, _windows(given_inputs(calibrate, None, Path()), loaded.card, mpp)
+    step = max(2, len(windows) // CALIBRATION_WINDOWS)
+    unseen = [window for number, window in enumerate(windows) if number % step]
     with TemporaryDirectory(dir=loaded.folder, prefix=".") as scratch:
         graph = Path(scratch, "int8.onnx")
-        write_int8(loaded.graph("fp32"), card, windows[::2], graph)
+        write_int8(loaded.graph("fp32"), card, windows[::step], graph)
         fp32, int8 = CpuRuntime(loaded.graph("fp32"), card), CpuRuntime(graph, card)
-        check = _check(fp32, int8, card, windows[1::2])
+        check = (_check if card.kind == "semantic" else _check_tiles)(fp32, int8, card, unseen)
         if not check.passed and loaded.has_checked_int8:
             raise UsageError(f"the new int8 graph failed ({check}), so the earlier one is kept")
         write_card(loaded.folder, card.model_copy(update={"int8_check": None}))
@@ -77,9 +84,22 @@ def _check(fp32: CpuRuntime, int8: CpuRuntime, card: Card, windows: list[Array])
     return judge_int8(exact, quick, float(np.abs(dices[0] - dices[1]).max()))
 
 
-def _windows(paths: list[Path], card: Card, mpp: float | None) -> list[Array]:
+def _check_tiles(fp32: CpuRuntime, int8: CpuRuntime, card: Card, tiles: list[Array]) -> Int8Check:
+    [name] = card.output_names
+    exact, quick = (each.run(np.stack(tiles))[name][..., 0, 0] for each in (fp32, int8))
+    if card.kind == "classifier":
+        agreement = float(np.mean(exact.argmax(axis=1) == quick.argmax(axis=1)))
+        return Int8Check(tile_agreement=round(agreement, 5), passed=agreement == 1)
+    lengths = np.linalg.norm(exact, axis=1) * np.linalg.norm(quick, axis=1)
+    least = float(np.min((exact * quick).sum(axis=1) / lengths.clip(1e-12)))
+    return Int8Check(least_cosine=round(least, 5), passed=least >= LEAST_COSINE)
+
+
+def _windows(paths: list[SlideInput], card: Card, mpp: float | None) -> list[Array]:
     slides, rng = gather_slides(paths, Path()), np.random.default_rng(0)
-    wanted = 2 * CALIBRATION_WINDOWS
+    wanted = CALIBRATION_WINDOWS + (
+        CALIBRATION_WINDOWS if card.kind == "semantic" else CHECKED_TILES
+    )
     chosen = [slides[index] for index in rng.permutation(len(slides))[:wanted]]
     windows = []
     for each in chosen:
@@ -94,7 +114,7 @@ def _windows(paths: list[Path], card: Card, mpp: float | None) -> list[Array]:
 
 
 def _on_tissue(
-    path: Path, stated: float | None, fallback: float | None, card: Card, count: int
+    path: Location, stated: float | None, fallback: float | None, card: Card, count: int
 ) -> list[Array]:
     with open_at(path, stated, fallback) as slide:
         grid, side = slide.grid(max(overview_grid(slide.frame).mpp, OVERVIEW_MPP)), card.window_px

@@ -10,10 +10,10 @@ import torch
 from wsiseg.datasets.labelled import LabelledImage
 from wsiseg.evaluation import metrics
 from wsiseg.geometry import Array, Region
-from wsiseg.methods.base import Outputs
-from wsiseg.methods.enlarging import whole_answer
+from wsiseg.methods.block import Outputs
 from wsiseg.methods.instances import is_boundary, separate
 from wsiseg.methods.network import most_probable
+from wsiseg.methods.upsampling import whole_answer
 from wsiseg.models.card import FEATURE_CELL_PX
 from wsiseg.models.hybrid import Ensemble
 from wsiseg.slides.slide import WHITE

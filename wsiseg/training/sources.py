@@ -10,9 +10,9 @@ import numpy as np
 
 from wsiseg.datasets.catalogue import checked, load_dataset
 from wsiseg.datasets.coarse import load_slides, load_tiles
-from wsiseg.datasets.drawn import drawn_dataset
 from wsiseg.datasets.labelled import IGNORE, Dataset, Example, ReadTruth, Truth
 from wsiseg.datasets.own import IGNORED, plain_name
+from wsiseg.datasets.synthetic import drawn_dataset
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.models.card import Card

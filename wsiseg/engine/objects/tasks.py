@@ -8,7 +8,7 @@ import numpy as np
 from wsiseg.engine.plan import Plan
 from wsiseg.geometry import Array, Region
 from wsiseg.layers import Layer, Unit
-from wsiseg.methods.base import Block
+from wsiseg.methods.block import Block
 
 
 def keep_pieces(plan: Plan, layer: Layer, block: Block, values: Array) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 from wsiseg.geometry import Array
 from wsiseg.methods.calcifications import contrast
 from wsiseg.methods.calcifications.breast import breast_mask, check_pixel_size
-from wsiseg.methods.calcifications.clusters import Cluster, find_clusters
 from wsiseg.methods.calcifications.settings import CalcificationSettings
 from wsiseg.methods.calcifications.specks import Speck, centres_of, find_specks
+from wsiseg.point_clusters import Cluster, find_clusters
 
 
 @dataclass(frozen=True)

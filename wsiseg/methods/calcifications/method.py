@@ -1,46 +1,53 @@
 """The layers of a mammogram: the breast, which takes the place of tissue, specks and clusters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 
 from wsiseg.errors import SlideError
+from wsiseg.figures import Figure
 from wsiseg.geometry import Array, Grid, Region, paste
 from wsiseg.layers import OTHER_COLOURS, TUMOUR_COLOUR, Layer
-from wsiseg.methods.base import Block, Outputs, Overview, Rough, Survey
+from wsiseg.methods.base import Answer, Foreground, Method, Part
+from wsiseg.methods.block import Block
 from wsiseg.methods.calcifications.breast import breast_mask, check_pixel_size
 from wsiseg.methods.calcifications.settings import CalcificationSettings
+from wsiseg.methods.survey import Overview, Rough, Survey
 from wsiseg.methods.tissue.method import halved_towards
+from wsiseg.point_clusters import OUTLINE_MARGIN_UM
 from wsiseg.slides.frame import Frame
 
-# Raise it when the same film would get another answer, so that old layers are not taken for new.
-REVISION = 1
 FINEST_USEFUL_MPP = 60.0
 # Three times the largest film at the finest resolution used. The search holds it all in memory.
 MOST_PX = 120_000_000
-OUTLINE_MARGIN_UM = 1500
 SPECKS = Layer(
-    "calcifications", "objects", ("background", "speck"), ((0, 0, 0), TUMOUR_COLOUR), columns=()
+    "calcifications",
+    "objects",
+    ("background", "speck"),
+    ((0, 0, 0), TUMOUR_COLOUR),
+    columns=(),
+    role="specks",
 )
 CLUSTERS = Layer(
     "calcifications.clusters",
     "labels",
     ("background", "cluster", "dense cluster"),
     ((0, 0, 0), *OTHER_COLOURS[1:3]),
+    role="clusters",
+)
+BREAST = Layer(
+    "tissue", "labels", ("background", "breast"), ((0, 0, 0), OTHER_COLOURS[3]), role="tissue"
 )
 
 
-class _OnFilm:
+class _OnFilm(Method):
     """What the two methods share: one grid, and blocks that only copy what the whole film gave."""
 
-    needs_h_and_e = False
-
-    @property
-    def details(self) -> dict[str, Any]:
-        return {}
+    accepts = "X-ray"
+    revision = 1
 
     def working_mpp(self, frame: Frame) -> float:
         check_pixel_size(frame.mpp)
@@ -54,15 +61,12 @@ class _OnFilm:
         return core
 
 
-@dataclass(frozen=True)
-class Breast(_OnFilm):
-    name = "tissue"
-    reads_grey = True
-    layers = (Layer("tissue", "labels", ("background", "breast"), ((0, 0, 0), OTHER_COLOURS[3])),)
+class Breast(_OnFilm, Foreground):
+    layers = (BREAST,)
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"breast_revision": REVISION}
+        return {"breast_revision": self.revision}
 
     def rough(self, overview: Overview) -> Rough:
         breast = breast_mask(overview.pixels, overview.grid.mpp)
@@ -70,11 +74,8 @@ class Breast(_OnFilm):
             raise SlideError("no breast was found on it; calcifications needs a whole mammogram")
         return Rough(breast, np.zeros_like(breast))
 
-    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
-        return None
-
-    def apply(self, block: Block) -> Outputs:
-        return {self.name: _breast_on(block.survey, block.grid, block.core).view(np.uint8)}
+    def apply(self, block: Block) -> Answer:
+        return {self.name: Part(_breast_on(block.survey, block.grid, block.core), block.core)}
 
 
 @dataclass(frozen=True)
@@ -85,15 +86,18 @@ class _Found:
     outlines: list[tuple[int, Region, Array]]
 
 
-@dataclass(frozen=True)
 class Calcifications(_OnFilm):
-    settings: CalcificationSettings = field(default_factory=CalcificationSettings)
+    """Clusters of microcalcifications in mammograms."""
+
     name = SPECKS.name
     layers = (SPECKS, CLUSTERS)
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        return {"revision": REVISION, **dict(self.settings)}
+    foreground = Breast()
+    Settings = CalcificationSettings
+    figures = (
+        Figure("cluster_count", "Clusters", "clusters"),
+        Figure("dense_cluster_count", "Dense clusters", "dense clusters"),
+        Figure("most_specks_per_cm2", "Most specks in 1 cm²", "densest"),
+    )
 
     def learn(self, survey: Survey, read: Callable[[Region], Array]) -> _Found:
         """A film, unlike a slide, fits in memory, so it is searched in one piece."""
@@ -109,7 +113,7 @@ class Calcifications(_OnFilm):
         ]
         return _Found(specks, outlines)
 
-    def apply(self, block: Block) -> Outputs:
+    def apply(self, block: Block) -> Answer:
         ringed = block.core.grown(1)
         ids, clusters = np.zeros(ringed.shape, np.int32), np.zeros(block.core.shape, np.uint8)
         for number, pixels in enumerate(block.learned.specks, 1):
@@ -119,7 +123,7 @@ class Calcifications(_OnFilm):
             if (shared := box & block.core).area:
                 under = clusters[shared.within(block.core)]
                 paste(clusters, block.core, under.clip(label * mask[shared.within(box)]), shared)
-        return {SPECKS.name: ids, CLUSTERS.name: clusters}
+        return {SPECKS.name: Part(ids, ringed), CLUSTERS.name: Part(clusters, block.core)}
 
 
 def _breast_on(survey: Survey, grid: Grid, region: Region) -> Array:

@@ -4,14 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from wsiseg.records import Strict
+from wsiseg.methods.base import Settings
 
 Algorithm = Literal["flood-fill", "watershed", "mean-shift", "k-means"]
 # Peaks below this are noise. Those above it part touching specks, whatever the threshold is.
 WEAKEST_SEED = 2.5
 
 
-class CalcificationSettings(Strict):
+class CalcificationSettings(Settings):
     algorithm: Algorithm = "flood-fill"
     enhance: bool = True
     # The least prominence of a speck, in standard deviations of the noise.

@@ -1,85 +1,80 @@
 """`--method glands`: the `glands` and `glands.probability` layers."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
+from pydantic import BeforeValidator
 
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Array, Grid, Region, paste
-from wsiseg.layers import Layer, class_colours
-from wsiseg.methods.base import Block, Outputs, Survey, require_fine_enough
+from wsiseg.figures import Figure
+from wsiseg.geometry import Grid, Region, paste
+from wsiseg.layers import Layer
+from wsiseg.methods.base import Answer, Method, Part, Settings
+from wsiseg.methods.block import Block, Outputs
 from wsiseg.methods.glands.classifier import (
     DEFAULT,
     Classifier,
-    GlandCard,
+    bundled_classifiers,
     classifier_folder,
     load_classifier,
 )
-from wsiseg.records import Strict
-from wsiseg.slides.frame import Frame
 
 CLASSES = ("background", "gland")
 # Merging is greedy, so a superpixel depends a little on where its image ends. Windows that are
 # fixed to the slide make the answer the same for any block size, and their margins hide the joins.
 WINDOW_PX = 1024
 MARGIN_PX = 96
-COARSEST_SLIDE = 2.0
-# Raise it when the same slide would get another map, so that old layers are not taken for new.
-REVISION = 1
 
 
-class GlandSettings(Strict):
+def _bundled_or_path(name: object) -> object:
+    return Path(name) if isinstance(name, str) and name not in bundled_classifiers() else name
+
+
+class GlandSettings(Settings):
     # A bundled classifier, or a folder that `wsiseg train` wrote.
-    classifier: str | Path = DEFAULT
+    classifier: Annotated[str | Path, BeforeValidator(_bundled_or_path)] = DEFAULT
 
 
-@dataclass(frozen=True)
-class Glands:
-    folder: Path
-    classifier_hash: str
-    card: GlandCard
+class Glands(Method):
+    """Colon glands in H&E, by superpixels and boosted trees."""
+
     name = "glands"
-    needs_h_and_e = True
+    accepts = "H&E"
+    revision = 1
+    Settings = GlandSettings
     layers = (
-        Layer("glands", "labels", CLASSES, class_colours(CLASSES)),
-        Layer("glands.probability", "probabilities", CLASSES, class_colours(CLASSES)),
+        Layer("glands", "labels", CLASSES),
+        Layer("glands.probability", "probabilities", CLASSES),
     )
+    figures = (Figure("gland_mm2", "Glands", "area"),)
+    note = "This method does not tell cancer from normal tissue."
 
-    @classmethod
-    def of(cls, settings: GlandSettings) -> Self:
-        classifier = load_classifier(settings.classifier)
-        return cls(
-            classifier_folder(settings.classifier), classifier.content_hash(), classifier.card
-        )
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        classifier = load_classifier(self.settings.classifier)
+        self._folder = classifier_folder(self.settings.classifier)
+        self._hash, self._about = classifier.content_hash(), classifier.card
+        self.mpp = classifier.card.mpp
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"revision": REVISION, "classifier_hash": self.classifier_hash}
+        return {"revision": self.revision, "classifier_hash": self._hash}
 
     @property
     def details(self) -> dict[str, Any]:
         return {
-            "classifier": self.folder.name,
-            "valid_for": self.card.valid_for,
-            "terms": self.card.terms,
+            "classifier": self._folder.name,
+            "valid_for": self._about.valid_for,
+            "terms": self._about.terms,
         }
-
-    def working_mpp(self, frame: Frame) -> float:
-        require_fine_enough(frame, self.name, self.card.mpp, COARSEST_SLIDE * self.card.mpp)
-        return self.card.mpp
 
     def reach(self, core: Region, grid: Grid) -> Region:
         return core.coarser(WINDOW_PX).scaled(WINDOW_PX).grown(MARGIN_PX) & grid.region
 
-    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
-        return None
-
-    def apply(self, block: Block) -> Outputs:
+    def apply(self, block: Block) -> Answer:
         gland = np.zeros(block.core.shape, np.uint8)
         for window in block.core.tiles(WINDOW_PX):
             window &= block.grid.region
@@ -88,16 +83,18 @@ class Glands:
                 paste(gland, block.core, answer["gland"], window)
         tissue = block.tissue[block.core.within(block.region)]
         return {
-            self.name: ((gland > 127) & tissue).view(np.uint8),
-            f"{self.name}.probability": np.stack([255 - gland, gland]) * tissue,
+            self.name: Part((gland > 127) & tissue, block.core),
+            f"{self.name}.probability": Part(np.stack([255 - gland, gland]) * tissue, block.core),
         }
 
     def _answer(self, block: Block, window: Region) -> Outputs:
         from wsiseg.methods.glands.probability import gland_probability
 
         seen = window.grown(MARGIN_PX) & block.grid.region
-        classifier = _load(self.folder, self.classifier_hash)
-        chances = gland_probability(block.rgb[seen.within(block.region)], self.card.mpp, classifier)
+        classifier = _load(self._folder, self._hash)
+        chances = gland_probability(
+            block.rgb[seen.within(block.region)], block.grid.mpp, classifier
+        )
         return {"gland": cv2.convertScaleAbs(chances[window.within(seen)], alpha=255)}
 
 

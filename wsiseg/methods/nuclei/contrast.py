@@ -86,7 +86,7 @@ def is_ink(red: Array, green: Array, blue: Array) -> Array:
 
 def haematoxylin_image(rgb: Array, stains: Stains, mpp: float) -> Array:
     """(y, x) uint8, lightly smoothed, and bright where there is much haematoxylin."""
-    from wsiseg.methods.nuclei.basins import look_up_sums
+    from wsiseg.methods.nuclei.watershed import look_up_sums
 
     shares = density_table(stains.glass) * stains.unmixing[0] * TABLE_STEPS
     amounts = np.arange(4 * TABLE_STEPS) / TABLE_STEPS

@@ -1,20 +1,21 @@
 """`--method nuclei`: the `nuclei` layer and its table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any
 
-import numpy as np
+from pydantic import BeforeValidator
 
-from wsiseg.geometry import Array, Grid, Region, paste
+from wsiseg.figures import Figure
+from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer
-from wsiseg.methods.base import Block, Outputs, Survey, require_fine_enough
+from wsiseg.methods.base import Answer, Method, Part, Settings, require_fine_enough
+from wsiseg.methods.block import Block
 from wsiseg.methods.nuclei.contrast import Levels, learn_levels
-from wsiseg.methods.nuclei.refiner import Refiner, load_refiner
+from wsiseg.methods.nuclei.refiner import load_refiner
 from wsiseg.methods.sampling import stain_sample
+from wsiseg.methods.survey import Survey
 from wsiseg.methods.tissue.method import halved_towards
-from wsiseg.records import Strict
 from wsiseg.slides.frame import Frame
 
 NUCLEI_MPP = 0.5
@@ -22,34 +23,39 @@ NUCLEI_MPP = 0.5
 NEAR_ENOUGH = 0.12
 COARSEST_MPP = 1.0
 MARGIN_UM = 36
-# Raise it when the same slide would get other nuclei, so that old layers are not taken for new.
-REVISION = 2
 
 
-class NucleiSettings(Strict):
+def _bundled_or_path(name: object) -> object:
+    return Path(name) if isinstance(name, str) and name != "bundled" else name
+
+
+class NucleiSettings(Settings):
     # `bundled`, or a folder that `wsiseg train` wrote.
-    refiner: str | Path | None = None
+    refiner: Annotated[str | Path | None, BeforeValidator(_bundled_or_path)] = None
 
 
-@dataclass(frozen=True, eq=False)
-class Nuclei:
-    refiner: Refiner | None = None
+class Nuclei(Method):
+    """Nuclei in H&E, by watershed."""
+
     name = "nuclei"
-    needs_h_and_e = True
+    accepts = "H&E"
+    revision = 2
+    Settings = NucleiSettings
     layers = (Layer("nuclei", "objects", ("background", "nucleus"), ((0, 0, 0), (60, 255, 60))),)
+    figures = (
+        Figure("nuclei_count", "Nuclei", "count"),
+        Figure("nuclei_per_mm2", "Nuclei per mm²", "density"),
+    )
+    note = "This method does not tell cancer from normal tissue."
 
-    @classmethod
-    def of(cls, settings: NucleiSettings) -> Self:
-        return cls(load_refiner(settings.refiner) if settings.refiner else None)
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._refiner = load_refiner(self.settings.refiner) if self.settings.refiner else None
 
     @property
     def identity(self) -> dict[str, Any]:
-        refiner_hash = self.refiner.content_hash() if self.refiner else None
-        return {"revision": REVISION, "refiner_hash": refiner_hash}
-
-    @property
-    def details(self) -> dict[str, Any]:
-        return {}
+        refiner_hash = self._refiner.content_hash() if self._refiner else None
+        return {"revision": self.revision, "refiner_hash": refiner_hash}
 
     def working_mpp(self, frame: Frame) -> float:
         require_fine_enough(frame, self.name, NUCLEI_MPP, COARSEST_MPP)
@@ -63,10 +69,8 @@ class Nuclei:
         grid = survey.frame.grid(self.working_mpp(survey.frame))
         return learn_levels(stain_sample(survey, grid, read), grid.mpp, survey.glass)
 
-    def apply(self, block: Block) -> Outputs:
+    def apply(self, block: Block) -> Answer:
         from wsiseg.methods.nuclei.segmentation import find_nuclei
 
-        ids = find_nuclei(block.rgb, block.grid.mpp, block.learned, block.tissue, self.refiner)
-        ringed = np.zeros(block.core.grown(1).shape, ids.dtype)
-        paste(ringed, block.core.grown(1), ids, block.region)
-        return {self.name: ringed}
+        ids = find_nuclei(block.rgb, block.grid.mpp, block.learned, block.tissue, self._refiner)
+        return {self.name: Part(ids, block.region)}

@@ -11,7 +11,7 @@ import numpy as np
 
 from wsiseg.compiled import compiled
 from wsiseg.geometry import Array
-from wsiseg.methods.nuclei.basins import ANCHOR_X, ANCHOR_Y, AREA, XX, XY, YY, X, Y
+from wsiseg.methods.nuclei.watershed import ANCHOR_X, ANCHOR_Y, AREA, XX, XY, YY, X, Y
 
 RAYS = 24
 STEP_UM = 0.375

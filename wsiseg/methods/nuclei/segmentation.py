@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array
-from wsiseg.methods.nuclei import basins as at
-from wsiseg.methods.nuclei.basins import cleaned, watershed_basins
+from wsiseg.methods.nuclei import watershed as at
 from wsiseg.methods.nuclei.contrast import (
     Levels,
     haematoxylin_image,
@@ -17,6 +16,7 @@ from wsiseg.methods.nuclei.contrast import (
 )
 from wsiseg.methods.nuclei.outlines import fit_outlines, paint_outlines
 from wsiseg.methods.nuclei.refiner import Refiner
+from wsiseg.methods.nuclei.watershed import cleaned, watershed_basins
 from wsiseg.stains import USUAL_GLASS, glass_colour, optical_density, require_rgb
 
 # The threshold follows the mean of the surroundings by this share, to part crowded nuclei.

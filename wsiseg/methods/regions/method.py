@@ -1,23 +1,23 @@
 """The `regions` layer: found in fixed windows, and joined where those agree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from wsiseg.figures import Figure
 from wsiseg.geometry import Array, Grid, Region, paste
 from wsiseg.layers import OTHER_COLOURS, Layer
-from wsiseg.methods.base import Block, Outputs, Survey
+from wsiseg.methods.base import Answer, Method, Part
+from wsiseg.methods.block import Block, Outputs
+from wsiseg.methods.links import connected_regions, links_of
 from wsiseg.methods.regions.settings import RegionSettings
 from wsiseg.methods.regions.thresholds import Thresholds
 from wsiseg.methods.sampling import tissue_sample
+from wsiseg.methods.survey import Survey
 from wsiseg.methods.windows import Windows
 from wsiseg.slides.frame import Frame
 
-# Raise it when the same slide would get other regions, so that old layers are not taken for new.
-REVISION = 2
 MARGIN_PX = 32
 WINDOWS = Windows(512 + 2 * MARGIN_PX, 512)
 # A field of view below this is a micrograph, whose single cells are too small to count as tissue.
@@ -26,11 +26,16 @@ MICROGRAPH_SIDE_UM = 1000
 LEARNT_WHOLE_PX = 1024**2
 
 
-@dataclass(frozen=True)
-class Regions:
-    settings: RegionSettings = field(default_factory=RegionSettings)
+class Regions(Method):
+    """Regions of like colour in any picture, with no labels and no class count."""
+
     name = "regions"
-    needs_h_and_e = False
+    revision = 2
+    Settings = RegionSettings
+    # The key `regions` is the user's own outlines.
+    settings_key = "region_graph"
+    figures = (Figure("region_count", "Regions", "count"),)
+    note = "This method does not tell cancer from normal tissue."
     layers = (
         Layer(
             "regions",
@@ -41,20 +46,9 @@ class Regions:
         ),
     )
 
-    @property
-    def identity(self) -> dict[str, Any]:
-        return {"revision": REVISION, **dict(self.settings)}
-
-    @property
-    def details(self) -> dict[str, Any]:
-        return {}
-
     def takes_whole_field(self, frame: Frame) -> bool:
         grid = frame.grid()
         return not frame.has_scale or max(grid.width_um, grid.height_um) < MICROGRAPH_SIDE_UM
-
-    def working_mpp(self, frame: Frame) -> float:
-        return frame.mpp
 
     def reach(self, core: Region, grid: Grid) -> Region:
         return WINDOWS.reach(core.grown(1) & grid.region, grid) & grid.region
@@ -70,10 +64,8 @@ class Regions:
             Basins(rgb, np.ones(rgb.shape[:2], bool), self.settings) for rgb in patches
         )
 
-    def apply(self, block: Block) -> Outputs:
+    def apply(self, block: Block) -> Answer:
         """A basin or a small region may reach any way, so they are found in fixed windows."""
-        from wsiseg.methods.regions.segmentation import connected_regions
-
         wanted, canvas = block.core.grown(1), block.grid.region
         links = np.zeros(wanted.shape, np.uint8)
         for whole in WINDOWS.over(wanted & canvas, block.grid):
@@ -84,10 +76,10 @@ class Regions:
             if (inner & wanted).area and block.tissue[window.within(block.region)].any():
                 found = block.once(window, partial(self._links, block, window))[self.name]
                 paste(links, wanted, found[inner.within(window)], inner)
-        return {self.name: connected_regions(links)}
+        return {self.name: Part(connected_regions(links), wanted)}
 
     def _links(self, block: Block, window: Region) -> Outputs:
-        from wsiseg.methods.regions.segmentation import Basins, links_of
+        from wsiseg.methods.regions.segmentation import Basins
 
         place = window.within(block.region)
         basins = Basins(np.ascontiguousarray(block.rgb[place]), block.tissue[place], self.settings)

@@ -6,17 +6,17 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array
-from wsiseg.methods.regions.basins import colour_gradient, find_basins
+from wsiseg.methods.links import connected_regions, links_of
 from wsiseg.methods.regions.graph import Graph
 from wsiseg.methods.regions.merging import merge_basins
 from wsiseg.methods.regions.settings import RegionSettings
 from wsiseg.methods.regions.thresholds import Thresholds, find_thresholds
+from wsiseg.methods.regions.watershed import colour_gradient, find_basins
 
 # Neighbouring pixels are not independent: a basin has about this many.
 PIXELS_PER_SAMPLE = 20
 # With enough samples any slight skew passes the test, and a large image would get more classes.
 MOST_SAMPLES = 10_000
-INSIDE, RIGHT, LEFT, DOWN, UP = (np.uint8(1 << bit) for bit in range(5))
 
 
 def segment_regions(
@@ -75,24 +75,3 @@ def learn_thresholds(samples: Iterable[Basins]) -> Thresholds:
         counts += [np.bincount(level[1:], basins.graph.areas[1:], 256) for level in basins.levels]
     independent = min(counts[0].sum() / PIXELS_PER_SAMPLE, MOST_SAMPLES)
     return tuple(find_thresholds(channel, independent) for channel in counts)
-
-
-def links_of(regions: Array) -> Array:
-    """For each pixel, bits for whether it is in a region, and which neighbours are in the same."""
-    links = (regions > 0) * INSIDE
-    across, down = regions[:, 1:] == regions[:, :-1], regions[1:] == regions[:-1]
-    links[:, :-1] |= across * RIGHT
-    links[:, 1:] |= across * LEFT
-    links[:-1] |= down * DOWN
-    links[1:] |= down * UP
-    return np.asarray(links * (regions > 0))
-
-
-def connected_regions(links: Array) -> Array:
-    """Numbers the regions. Two pixels are joined if each says so, as two windows may differ."""
-    # OpenCV labels only masks, so a pixel between each two says whether they are joined.
-    joined = np.zeros(2 * np.array(links.shape) - 1, np.uint8)
-    joined[::2, ::2] = links & INSIDE
-    joined[1::2, ::2] = np.minimum(links[:-1] & DOWN, links[1:] & UP)
-    joined[::2, 1::2] = np.minimum(links[:, :-1] & RIGHT, links[:, 1:] & LEFT)
-    return np.ascontiguousarray(cv2.connectedComponents(joined, connectivity=4)[1][::2, ::2])

@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from wsiseg.records import Strict
+from wsiseg.methods.base import Settings
 
 
-class RegionSettings(Strict):
+class RegionSettings(Settings):
     # Smaller regions are absorbed by a neighbour.
     min_area_px: int = Field(30, ge=1, le=1000)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Colour, Region
-from wsiseg.methods.base import Block
+from wsiseg.methods.block import Block
 from wsiseg.methods.tissue.detection import INK
 from wsiseg.methods.tissue.masks import morph
 

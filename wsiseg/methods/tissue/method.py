@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -13,7 +12,9 @@ import numpy as np
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Array, Grid, Region
 from wsiseg.layers import Layer
-from wsiseg.methods.base import Block, Outputs, Overview, Rough, Survey
+from wsiseg.methods.base import Answer, Foreground, Part
+from wsiseg.methods.block import Block
+from wsiseg.methods.survey import Overview, Rough
 from wsiseg.methods.tissue.colours import mended
 from wsiseg.methods.tissue.detection import LIKELY, blur_from, tissue_from
 from wsiseg.methods.tissue.detector import FINDINGS, Detector, load_detector
@@ -27,14 +28,13 @@ from wsiseg.slides.outlines import Outlines, rasterise
 from wsiseg.slides.roles import Drawn, Roles
 
 TISSUE_MPP = 2.0
-# Raise it when the same slide would get another mask, so that old layers are not taken for new.
-REVISION = 2
-TISSUE = Layer("tissue", "labels", ("glass", "tissue"), ((0, 0, 0), (0, 114, 178)))
+TISSUE = Layer("tissue", "labels", ("glass", "tissue"), ((0, 0, 0), (0, 114, 178)), role="tissue")
 ARTEFACTS = Layer(
     "artefacts",
     "labels",
     ("no artefact", *FINDINGS[1:]),
     ((0, 0, 0), (255, 120, 0), (0, 190, 190), (110, 200, 0)),
+    role="artefacts",
 )
 
 
@@ -44,14 +44,18 @@ def halved_towards(mpp: float, target_mpp: float) -> float:
 
 
 @dataclass(frozen=True)
-class Tissue:
+class Tissue(Foreground):
     regions: Path | None = None
     regions_hash: str | None = None
     roles: Roles = field(default_factory=dict, hash=False)
     detector: Detector = field(default_factory=load_detector)
     keeps_artefacts: bool = False
-    name = TISSUE.name
-    needs_h_and_e = False
+    revision = 2
+
+    def __post_init__(self) -> None:
+        layers = (TISSUE,) if self.keeps_artefacts else (TISSUE, ARTEFACTS)
+        files = [self.detector.folder] if self.detector.folder else []
+        vars(self).update(layers=layers, files=files)
 
     def within(self, regions: Path, roles: Roles) -> Self:
         """With a mask, or outlines. Those that hold only a tumour bed leave it to be detected."""
@@ -60,13 +64,9 @@ class Tissue:
         return self
 
     @property
-    def layers(self) -> tuple[Layer, ...]:
-        return (TISSUE,) if self.keeps_artefacts else (TISSUE, ARTEFACTS)
-
-    @property
     def identity(self) -> dict[str, Any]:
         return {
-            "revision": REVISION,
+            "revision": self.revision,
             "regions_hash": self.regions_hash,
             "detector_hash": self.detector.content_hash,
             "keep_artefacts": self.keeps_artefacts,
@@ -81,9 +81,6 @@ class Tissue:
 
     def reach(self, core: Region, grid: Grid) -> Region:
         return core.grown(edge_margin_px(grid.mpp)) & grid.region
-
-    def learn(self, survey: Survey, read: Callable[[Region], Array]) -> None:
-        return None
 
     def rough(self, overview: Overview) -> Rough:
         grid, fine_mpp = overview.grid, self.working_mpp(overview.frame)
@@ -100,7 +97,7 @@ class Tissue:
         likely = mended(likely, marks > 0, overview.pixels, grid.mpp, overview.glass)
         return Rough(*tissue_from(likely, grid.mpp), artefacts)
 
-    def apply(self, block: Block) -> Outputs:
+    def apply(self, block: Block) -> Answer:
         survey = block.survey
         tissue = self._given(survey.frame, block.grid, block.region)
         if tissue is None:
@@ -110,7 +107,7 @@ class Tissue:
             tissue &= ~rasterise(drawn.excluded, block.grid, block.region)
         labels = tissue[block.core.within(block.region)].view(np.uint8)
         artefacts = survey.artefacts_on(block.grid, block.core) * labels
-        return {TISSUE.name: labels, ARTEFACTS.name: artefacts}
+        return {TISSUE.name: Part(labels, block.core), ARTEFACTS.name: Part(artefacts, block.core)}
 
     def _given(self, frame: Frame, grid: Grid, region: Region) -> Array | None:
         """The user's tissue. A file of exclusions alone leaves the rest to be detected."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from wsiseg.datasets import drawn
+from wsiseg.datasets import synthetic
 from wsiseg.geometry import Array
 from wsiseg.methods.tissue.detector import FINDINGS, features
 from wsiseg.stains import optical_density
@@ -130,9 +130,9 @@ def _smooth_tissue(side: int, rng: np.random.Generator) -> Scene:
     labels = np.zeros((side, side, len(FINDINGS)), np.uint8)
     for number in range(rng.integers(1, 5)):
         if rng.random() < 0.25:
-            texture = drawn.texture(bool(rng.integers(2)), float(rng.choice([6, 8, 11])), 0)
+            texture = synthetic.texture(bool(rng.integers(2)), float(rng.choice([6, 8, 11])), 0)
             rgb = np.tile(texture, (-(-side // len(texture)),) * 2 + (1,))[:side, :side]
-            fill = optical_density(np.ascontiguousarray(rgb), drawn.GLASS)
+            fill = optical_density(np.ascontiguousarray(rgb), synthetic.GLASS)
         else:
             mixture = rng.dirichlet([0.6, 0.9, 0.25, 0.2, 0.2]) @ SMOOTH_STAINS
             strength = spread(rng, 0.07, 0.5) if rng.random() < 0.35 else rng.uniform(0.4, 2.1)

@@ -14,7 +14,6 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from wsiseg.batch.entry import OnProgress
 from wsiseg.engine.survey import survey_grid
 from wsiseg.errors import UsageError
 from wsiseg.methods.tissue.detector import (
@@ -28,6 +27,7 @@ from wsiseg.methods.tissue.detector import (
     load_detector,
 )
 from wsiseg.models.tracing import trace
+from wsiseg.progress import OnProgress
 from wsiseg.records import Strict, read_yaml
 from wsiseg.results.files import require_own_folder, write_whole
 from wsiseg.slides.opening import open_at

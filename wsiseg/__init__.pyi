@@ -1,0 +1,37 @@
+from . import testing as testing
+from .batch.entry import segment as segment
+from .batch.outcome import Outcome as Outcome
+from .batch.remeasure import report as report
+from .errors import RunStopped as RunStopped
+from .errors import SlideError as SlideError
+from .errors import UsageError as UsageError
+from .errors import WsisegError as WsisegError
+from .evaluation.demo import demo as demo
+from .evaluation.evaluate import evaluate as evaluate
+from .exports.export import export as export
+from .figures import Figure as Figure
+from .geometry import Region as Region
+from .layers import Layer as Layer
+from .methods.base import Method as Method
+from .methods.base import Settings as Settings
+from .methods.block import Block as Block
+from .methods.calcifications.detection import find_calcifications as find_calcifications
+from .methods.function import from_function as from_function
+from .methods.regions.segmentation import segment_regions as segment_regions
+from .methods.torch_module import from_torch as from_torch
+from .models.folder import Model as Model
+from .models.folder import load_model as load_model
+from .models.importing import import_model as import_model
+from .pipeline.tiles import Tile as Tile
+from .pipeline.tiles import Tiles as Tiles
+from .pipeline.tiles import tiles as tiles
+from .results.result import Result as Result
+from .results.result import open_result as open_result
+from .slides.opening import info as info
+from .slides.opening import open_slide as open_slide
+from .slides.slide import Slide as Slide
+from .training.commands import quantize_model as quantize_model
+from .training.commands import train as train
+from .viewer.server import view as view
+
+__version__: str
