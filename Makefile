@@ -5,13 +5,25 @@ ENVIRONMENTS = .venv .venv-run .venv-ome .venv-peers
 # Where the benchmarks keep their slides and results, about 20 GB.
 WORK ?= runs/bench
 
-.PHONY: demo test lint bench bench-real always
+# One of each part, without training, browsers or real tissue.
+QUICK_TESTS = tests/test_geometry.py tests/test_notebook.py tests/methods/test_contract.py \
+	tests/slides/test_contract.py tests/reports/test_figures.py tests/batch/test_inputs.py
+
+.PHONY: demo test test-quick manual lint bench bench-real always
 
 demo: .venv-run/installed
 	.venv-run/bin/wsiseg demo --out wsiseg-demo
 
 test: .venv/installed .venv-ome/installed
 	.venv/bin/pytest -n auto --dist loadfile
+
+test-quick: .venv/installed
+	.venv/bin/pytest -n auto --dist loadfile $(QUICK_TESTS)
+
+manual: .venv/installed
+	mkdir -p build
+	.venv/bin/typer wsiseg.cli.main utils docs --name wsiseg | sed -n '/^## /,$$p' > build/commands.md
+	.venv/bin/zensical build --strict --clean
 
 lint: .venv/installed
 	.venv/bin/ruff check .

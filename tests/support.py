@@ -13,6 +13,7 @@ import tifffile
 from onnx import TensorProto, helper, numpy_helper
 
 import wsiseg
+from wsiseg.batch.inputs import gather_slides, given_inputs
 from wsiseg.batch.selection import choose_methods
 from wsiseg.batch.settings import Settings
 from wsiseg.cluster.in_process import InProcess
@@ -114,6 +115,10 @@ def segment_here(path, folder, *methods, tissue=None, measuring=None, **options)
     finally:
         close_slides()
     return wsiseg.open_result(folder)
+
+
+def gathered(inputs, out):
+    return gather_slides(given_inputs(inputs, None, out), out)
 
 
 def network(model, precision=None, tta=False):

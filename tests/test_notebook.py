@@ -20,7 +20,8 @@ from tests.support import assert_same_arrays, small_drawing
 def test_the_public_names_are_listed_and_documented():
     assert {"segment", "Method", "from_torch", "tiles", "testing"} <= {*dir(wsiseg)}
     for name in wsiseg.__all__:
-        assert inspect.getdoc(getattr(wsiseg, name)), name
+        assert inspect.getdoc(thing := getattr(wsiseg, name)), name
+        assert not inspect.isfunction(thing) or "return" in thing.__annotations__
     assert "workers: int | None = None" in pydoc.render_doc(wsiseg.segment)
     assert "Outcome" in str(inspect.signature(wsiseg.segment).return_annotation)
 

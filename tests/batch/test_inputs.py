@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wsiseg.batch.inputs import gather_slides
+from tests.support import gathered
 from wsiseg.batch.naming import name_slides, require_vacant
 from wsiseg.batch.slide_list import SlideInput, read_slide_list
 from wsiseg.errors import UsageError
@@ -20,7 +20,7 @@ def listed(folder, text):
 
 
 def named(inputs, out, record=None):
-    return list(name_slides(gather_slides(inputs, out), record or Record()).slides)
+    return list(name_slides(gathered(inputs, out), record or Record()).slides)
 
 
 def touch(folder, *names):
@@ -80,7 +80,7 @@ def test_a_workbook(tmp_path):
         sheet.append(row)
     sheet.append(["007", "c.svs"]), sheet.append(["Total", 3]), sheet.merge_cells("A4:A5")
     book.save(path)
-    assert [(it.path.name, it.case, it.mpp) for it in gather_slides([path], tmp_path / "out")] == [
+    assert [(it.path.name, it.case, it.mpp) for it in gathered([path], tmp_path / "out")] == [
         ("a.svs", "7", 0.25),
         ("b.svs", "7", None),
         ("c.svs", "007", None),

@@ -164,7 +164,7 @@ def test_a_call_that_fails_leaves_the_rows(lab, listed, mistake):
     if mistake == "model":
         model = pixel_model(lab.home / "bad")
         (model / "model.onnx").write_bytes(b"not a graph")
-        with pytest.raises(UsageError, match="model bad"):
+        with pytest.raises(UsageError, match="bad cannot be loaded"):
             lab.segment(listed, model=model)
     else:
         if mistake == "moved":

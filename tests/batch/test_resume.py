@@ -181,7 +181,7 @@ def test_an_overwrite_that_fails_keeps_the_old_result(tmp_path, slide, pixel, mo
     folder = segment_here(slide, tmp_path / "a", network(pixel)).folder
     before = stamps(folder)
     monkeypatch.setattr("wsiseg.pipeline.reporting.slide_pages", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(wsiseg.SlideError, match="ZeroDivisionError"):
         segment_here(slide, folder, network(pixel, tta=True), overwrite=True)
     assert stamps(folder) == before
 

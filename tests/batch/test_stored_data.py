@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 
@@ -12,6 +11,7 @@ from tests.support import all_arrays, assert_same_arrays, network, run, segment_
 from wsiseg.engine import blocks
 from wsiseg.errors import SlideError, UsageError, WsisegError
 from wsiseg.methods import network as network_module
+from wsiseg.methods.kinds import model_method
 from wsiseg.methods.tissue import method as tissue_module
 from wsiseg.slides.identity import stamp_of
 
@@ -154,11 +154,11 @@ def test_layers_of_an_earlier_revision_are_not_taken_for_new(lab, monkeypatch):
 def test_a_precision_that_was_chosen_for_the_user_is_no_setting(lab):
     slide, on_cpu = lab.scan("a.svs"), network(lab.model)
     segment_here(slide, lab.home / "a", on_cpu)
-    on_gpu = replace(on_cpu, precision="fp16")
+    on_gpu = model_method(on_cpu.model, on_gpu=True)
     result = segment_here(slide, lab.home / "a", on_gpu)
     assert result.summary.provenance.methods["pixel"].settings["precision"] == "fp32"
     with pytest.raises(SlideError, match=r"other settings \(precision\)"):
-        segment_here(slide, lab.home / "a", replace(on_gpu, is_precision_named=True))
+        segment_here(slide, lab.home / "a", model_method(on_cpu.model, "fp32", on_gpu=True))
 
 
 def test_a_newer_record_is_refused(lab):

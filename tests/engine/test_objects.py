@@ -154,7 +154,10 @@ def test_a_run_that_stops_midway_resumes_to_the_same_objects(tmp_path, monkeypat
     whole = objects_of(tmp_path, truth, 256)
     home, lives = blocks if broken == "keep_pieces" else tasks, iter([1, 1, 1, 1, 1, 0])
     sound = getattr(home, broken)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(wsiseg.SlideError, match="ZeroDivisionError"),
+    ):
         patch.setattr(home, broken, lambda *given: 1 / next(lives) and sound(*given))
         objects_of(tmp_path, truth, 64)
     resumed = objects_of(tmp_path, truth, 64)

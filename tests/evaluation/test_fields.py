@@ -22,6 +22,8 @@ from wsiseg.evaluation.outputs import write_outputs
 from wsiseg.evaluation.ratios import intervals_by_unit
 from wsiseg.geometry import Region
 from wsiseg.layers import Layer
+from wsiseg.methods.base import Part
+from wsiseg.methods.model_method import Running
 from wsiseg.methods.network import NetworkMethod
 
 STROMA, GLAND, TUMOUR = (230, 100, 100), (100, 230, 100), (100, 100, 230)
@@ -136,14 +138,15 @@ def test_kather_through_the_command(tmp_path, by_colour):
 class WithCompartments(NetworkMethod):
     """Its classes again under other names, on coarser pixels."""
 
-    @property
-    def layers(self):
-        names, colours = ("muscle", "crypt", "carcinoma"), ((0, 0, 0),) * 3
-        return *super().layers, Layer(f"{self.name}.compartments", "labels", names, colours, 4)
+    def __init__(self, model):
+        super().__init__(model, Running())
+        names, self.finer = ("muscle", "crypt", "carcinoma"), f"{self.name}.finer"
+        self.layers = *self.layers, Layer(self.finer, "labels", names, step=4, role="compartments")
 
     def apply(self, block):
-        outputs = super().apply(block)
-        return outputs | {f"{self.name}.compartments": outputs[self.name][::4, ::4]}
+        parts = super().apply(block)
+        labels, region = parts[self.name]
+        return parts | {self.finer: Part(labels[::4, ::4], region)}
 
 
 def test_kather_counts_each_class_by_commonest_compartment(tmp_path, by_colour):
@@ -154,7 +157,7 @@ def test_kather_counts_each_class_by_commonest_compartment(tmp_path, by_colour):
         ("06_MUCOSA", 9, 0): (GLAND,),
     }
     dataset = load_kather(write_kather(tmp_path / "kather", tiles), "test")
-    method = WithCompartments(**vars(network(by_colour)))
+    method = WithCompartments(wsiseg.load_model(by_colour))
     scores = score_kather(dataset, dataset.examples, method, 1, lambda phase, share: None)
     about = dict.fromkeys(["images", "split", "scored", "data_set"], "")
     assert write_outputs(tmp_path, about, scores)["compartments"] == {

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from wsiseg.evaluation.mias_run import evaluate_mias
 
+import wsiseg
 from tests.slides.films import drawn_film, grid_of_specks, write_picture
 from tests.support import read_csv, run
 from wsiseg.datasets.mias import Circle, read_info, read_mias
@@ -110,12 +110,18 @@ def test_ready_masks_of_specks(drawn, tmp_path):
     for name in ("mdb401", "mdb402"):
         write_picture(masks / f"{name}.png", mask)
     with pytest.raises(UsageError, match="no mask named mdb403"):
-        evaluate_mias(drawn, tmp_path / "out", predictions=masks)
+        wsiseg.evaluate("mias", drawn, tmp_path / "out", predictions=masks)
     write_picture(masks / "mdb403.png", mask * 0)
-    metrics = evaluate_mias(drawn, tmp_path / "out", predictions=masks)
+    metrics = wsiseg.evaluate("mias", drawn, tmp_path / "out", predictions=masks)
     assert (metrics["found_clusters"], metrics["false_clusters"]) == (1, 1)
 
 
 def test_the_real_films(data, tmp_path):
-    metrics = evaluate_mias(data / "mini-mias", tmp_path, method="calcifications")
+    metrics = wsiseg.evaluate("mias", data / "mini-mias", tmp_path, method="calcifications")
     assert metrics["sensitivity"] >= 0.75 and metrics["false_clusters_per_image"] <= 2
+
+
+@pytest.mark.parametrize("option", [{"tta": True}, {"precision": "int8"}, {"classes": ["a", "b"]}])
+def test_an_option_without_effect_is_refused(drawn, tmp_path, option):
+    with pytest.raises(UsageError, match=f"--{min(option)} has no meaning for mias"):
+        wsiseg.evaluate("mias", drawn, tmp_path, method="calcifications", **option)

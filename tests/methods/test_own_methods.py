@@ -133,7 +133,7 @@ def test_what_cannot_be_identified_is_recomputed_and_stays_in_this_process(tmp_p
     once = len(calls)
     assert here(tmp_path, method).ok
     assert calls == [threading.main_thread()] * 2 * once
-    with pytest.raises(wsiseg.UsageError, match="cannot be sent to the workers.*workers=0"):
+    with pytest.raises(wsiseg.UsageError, match=r"cannot be sent to the workers.*workers=0"):
         wsiseg.segment(RGB, tmp_path, method=method, mpp=2, workers=1)
 
 

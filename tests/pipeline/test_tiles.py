@@ -39,7 +39,7 @@ def test_tiles_cover_the_tissue_and_are_the_slides_pixels(slide):
 def test_a_data_loader_takes_them(slide):
     tiles = wsiseg.tiles(slide, mpp=2, size=64)
     expected = np.stack([tile.rgb for tile in tiles])
-    batches = DataLoader(tiles, 16, num_workers=0, multiprocessing_context="fork")
+    batches = DataLoader(tiles, 16, num_workers=1, multiprocessing_context="fork")
     np.testing.assert_array_equal(np.concatenate([batch.rgb for batch in batches]), expected)
 
 

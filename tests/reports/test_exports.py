@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import openslide
@@ -21,7 +22,7 @@ from wsiseg.errors import SlideError, UsageError
 from wsiseg.exports import geojson, ome_zarr
 from wsiseg.exports.tracing import Tracer
 from wsiseg.geometry import Region
-from wsiseg.layers import TUMOUR_COLOUR, Layer, class_colours
+from wsiseg.layers import TUMOUR_COLOUR, Layer, LayerRole, class_colours
 from wsiseg.results.pyramid import PyramidWriter, halve
 from wsiseg.results.result import OVERVIEW_FILE
 from wsiseg.results.summary import Figures, Provenance, SourceFile, StoredLayer, Summary
@@ -62,6 +63,7 @@ def store(folder, frame, layers, slide=None, **figures):
             kind=kind,
             colours=colours,
             method=name.split(".")[0],
+            role=next((it for it in get_args(LayerRole) if name.endswith(it)), "answer"),
         )
     source = SourceFile(
         path=str(slide or folder.with_suffix(".gone")),

@@ -75,9 +75,9 @@ def test_publishing_that_was_cut_short_is_finished_later(
     shutil.copytree(original, folder)
     work = Path(shutil.copytree(original, publishing.work_folder(folder)))
     names = ["tissue.ome.zarr", "pixel.ome.zarr", "report.html", "summary.json"]
-    rename, budget = Path.rename, iter(range(moves_made))
+    rename, budget = Path.replace, iter(range(moves_made))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(Path, "rename", lambda path, target: (next(budget), rename(path, target)))
+        patch.setattr(publishing, "move", lambda path, target: (next(budget), rename(path, target)))
         publishing.publish(folder, publishing.Changes({it: work / it for it in names}, [], []))
     assert (folder / "summary.json").exists() == (moves_made == len(names))
     publishing.finish_all_publishing(tmp_path)

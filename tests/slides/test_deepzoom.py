@@ -10,8 +10,7 @@ from PIL import Image, ImageCms
 import wsiseg
 from tests.slides.deepzoom_fixtures import SCANNED, pyramid, write_deepzoom
 from tests.slides.scene import MPP, noise, read_all
-from tests.support import assert_same_arrays, small_drawing
-from wsiseg.batch.inputs import gather_slides
+from tests.support import assert_same_arrays, gathered, small_drawing
 from wsiseg.datasets.files import by_stem
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.slides.formats import MASK_SUFFIXES, READ_SUFFIXES
@@ -183,10 +182,10 @@ def test_a_slide_counts_once_and_its_tiles_never(tmp_path):
     (tiles / "thumbnail.png").touch()
     (tmp_path / "list.txt").write_text("in/svs_files/HE.DZI\n")
     for inputs in [tmp_path / "in"], [path, tiles], [tiles], [tmp_path / "list.txt"]:
-        assert [it.path for it in gather_slides(inputs, tmp_path / "o")] == [path]
+        assert [it.path for it in gathered(inputs, tmp_path / "o")] == [path]
     for part in tiles / "8", tiles / "8/0_0.png":
         with pytest.raises(UsageError, match=r"holds the tiles of HE\.DZI"):
-            gather_slides([part], tmp_path / "o")
+            gathered([part], tmp_path / "o")
     assert by_stem(tmp_path / "in", READ_SUFFIXES) == {"he": path}
     assert by_stem(tmp_path / "in", [*MASK_SUFFIXES, ".xml"]) == {}
 

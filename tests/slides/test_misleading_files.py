@@ -12,8 +12,7 @@ from PIL import Image
 import wsiseg
 from tests.slides.microscope_fixtures import olympus
 from tests.slides.scene import label, per_cm, ycbcr
-from tests.support import segment_here, small_drawing
-from wsiseg.batch.inputs import gather_slides
+from tests.support import gathered, segment_here, small_drawing
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Region
 from wsiseg.slides.codestreams import holds_ycbcr
@@ -47,7 +46,7 @@ def test_a_folder_passes_over_nothing_without_a_word(tmp_path, caplog):
     for name in ("b.isyntax", "c.KFB", "more.zip", "notes.txt"):
         (tmp_path / name).write_bytes(b"something")
     with caplog.at_level("INFO"):
-        found = [slide.path.name for slide in gather_slides([tmp_path], tmp_path / "out")]
+        found = [slide.path.name for slide in gathered([tmp_path], tmp_path / "out")]
     assert found == ["b.isyntax", "c.KFB", "case.vsi", "field.png", "no suffix"]
     assert "previews or archives: b_thumbnail.png, case.jpg, more.zip" in caplog.text
     with pytest.raises(SlideError, match="Philips iSyntax, is not supported; convert it with"):

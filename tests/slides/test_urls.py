@@ -100,7 +100,8 @@ def test_object_stores_are_read_and_nothing_else_is_contacted(tmp_path, server, 
     script = f"""
 import sys, numpy, wsiseg
 def only_the_server(event, given):
-    host = given[1][0] if event == "socket.connect" else given[0] if event == "socket.getaddrinfo" else None
+    host = given[0] if event == "socket.getaddrinfo" else None
+    host = given[1][0] if event == "socket.connect" else host
     if host not in (None, "127.0.0.1"):
         print(host)
         raise OSError

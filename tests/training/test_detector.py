@@ -7,7 +7,7 @@ from PIL import Image
 
 import wsiseg
 from tests.support import segment_here
-from wsiseg.batch.selection import choose_tissue
+from wsiseg.batch.selection import choose_foreground
 from wsiseg.batch.settings import load_settings
 from wsiseg.datasets.synthetic import Drawing, ellipse
 from wsiseg.errors import UsageError
@@ -36,7 +36,7 @@ def test_a_trained_detector_finds_tissue_on_a_slide_that_it_never_saw(tmp_path, 
     assert card["trained_on"] == {"drawn": ["0.png", "1.png"]}
     assert card["labels"].startswith("Model-labelled")
     (tmp_path / "run.yaml").write_text("tissue_detector: own\n")
-    tissue = choose_tissue(load_settings(tmp_path / "run.yaml", {}))
+    tissue = choose_foreground(load_settings(tmp_path / "run.yaml", {}), [])
     assert tissue.detector.folder == tmp_path / "own"
     result = segment_here(
         tmp_path / "slides" / "2.png", tmp_path / "out", tissue=tissue, stated_mpp=8

@@ -1,5 +1,7 @@
 """`segment`. Imports are much of a small run, so the workers' imports begin before its own."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path

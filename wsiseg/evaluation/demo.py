@@ -27,6 +27,24 @@ class Demo:
 def demo(
     out: str | Path = "wsiseg-demo", on_progress: OnProgress = lambda phase, share: None
 ) -> Demo:
+    """Segment a synthetic slide whose truth is known.
+
+    Parameters
+    ----------
+    out
+        Gets the slide and its results.
+    on_progress
+        Is given the phase, and its share that is done.
+
+    Returns
+    -------
+    Demo
+        Its `figures` hold each measured value beside the true one.
+
+    Examples
+    --------
+    >>> measured, true = demo().figures["tumour_mm2"]  # doctest: +SKIP
+    """
     drawing, slide = demo_drawing(), Path(out, "slide", SLIDE_NAME)
     try:
         slide.parent.mkdir(parents=True, exist_ok=True)

@@ -56,7 +56,7 @@ def _scored_region(
         examples, card.window_px * card.mpp * (SCOUT_STEP if method.running.scout else 1)
     )
     answer = FieldAnswer(method, slide, Region.around(parts))
-    finer = next((it for it in method.layers if it.name == f"{method.name}.compartments"), None)
+    finer = next((it for it in method.layers if it.role == "compartments"), None)
     tiles = []
     for example, part in zip(examples, parts, strict=True):
         tumour = np.isin(answer.labels(method.name, part), card.tumour_labels)

@@ -1,5 +1,7 @@
 """`from_torch`: a torch module as a method for whole slides."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Sequence
 from copy import deepcopy

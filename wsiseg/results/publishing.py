@@ -115,7 +115,7 @@ def finish_publishing(folder: Path) -> None:
             if (work / staged).exists():
                 remove(folder / name)
                 move(work / staged, folder / name)
-        new_summary.rename(folder / SUMMARY_FILE)
+        move(new_summary, folder / SUMMARY_FILE)
         flush_to_disk(folder, folder.parent)
     if not plan["keep_work"]:
         discard_work(folder)

@@ -1,5 +1,7 @@
 """`train` and `quantize_model`. They load torch and its kin only when they are called."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

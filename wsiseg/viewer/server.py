@@ -41,7 +41,24 @@ HEADERS = {
 
 
 def view(path: str | Path, port: int = 0) -> Viewer:
-    """Start showing a slide's folder, or an output folder, at `.url`. Port 0 takes a free one."""
+    """Start serving the viewer to this machine.
+
+    Parameters
+    ----------
+    path
+        A slide's folder, or an output folder.
+    port
+        With 0, a free one.
+
+    Returns
+    -------
+    Viewer
+        Open its `url` in a browser, and `close` it afterwards.
+
+    Examples
+    --------
+    >>> print(view("results").url)  # doctest: +SKIP
+    """
     results = open_results(path)
     if len(results) == 1:
         results[0].require_whole()

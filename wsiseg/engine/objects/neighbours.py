@@ -1,5 +1,6 @@
 """Adds each object's neighbours, and the length of outline that it shares with each, to a table."""
 
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,7 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wsiseg.engine.objects.table import DIAGONAL_STEP_PX, STRAIGHT_STEP_PX, table_writer
+from wsiseg.engine.objects.table import (
+    DIAGONAL_STEP_PX,
+    STRAIGHT_STEP_PX,
+    compactness,
+    table_writer,
+)
 from wsiseg.geometry import Array, Region, paste
 from wsiseg.layers import Unit
 from wsiseg.results.pyramid import Pyramid
@@ -16,7 +22,7 @@ TILE_PX = 2048
 # A contact is a row of three: owner and neighbour packed in one number, and the straight and the
 # diagonal steps that lead from the one into the other.
 ID_BITS = 32
-STEPS = ((1, 0), (0, 1), (1, 1), (-1, 1))
+STEPS = [step for step in product((-1, 0, 1), repeat=2) if any(step)]
 
 
 def add_neighbours(path: Path, layer: Pyramid, unit: Unit) -> None:
@@ -49,9 +55,9 @@ def _contacts(layer: Pyramid, tile: Region) -> Array:
     here = ids[tile.within(region)]
     for dx, dy in STEPS:
         there = ids[Region(tile.x + dx, tile.y + dy, tile.width, tile.height).within(region)]
-        meets = (here != there) & (here > 0) & (there > 0)
+        meets = (here != there) & (here > 0)
         one, other = here[meets].astype(np.int64), there[meets].astype(np.int64)
-        pairs = np.concatenate([one << ID_BITS | other, other << ID_BITS | one])
+        pairs = one << ID_BITS | other
         contacts = np.zeros((len(pairs), 3), np.int64)
         contacts[:, 0], contacts[:, 2 if dx and dy else 1] = pairs, 1
         found.append(contacts)
@@ -64,12 +70,24 @@ def _summed(contacts: Array) -> Array:
     return np.column_stack([pairs, *steps])
 
 
+def _with_perimeters(rows: pa.Table, owners: Array, lengths: Array, unit: Unit) -> pa.Table:
+    """From the final ids. A block takes for outline what is a slit in a larger object."""
+    places = np.searchsorted(rows["id"].to_numpy(), owners)
+    perimeters = np.bincount(places, lengths, len(rows))
+    own = compactness(rows[f"area_{unit.name}2"].to_numpy(), perimeters)
+    for name, values in [(f"perimeter_{unit.name}", perimeters), ("compactness", own)]:
+        rows = rows.set_column(rows.column_names.index(name), name, [values.astype(np.float32)])
+    return rows
+
+
 def _with_neighbours(rows: pa.Table, contacts: Array, unit: Unit) -> pa.Table:
     contacts = _summed(contacts)
-    # Objects that meet only at a corner are not neighbours.
-    pairs, straight, diagonal = contacts[contacts[:, 1] > 0].T
+    lengths = contacts[:, 1:] @ (STRAIGHT_STEP_PX, DIAGONAL_STEP_PX) * unit.per_px
+    rows = _with_perimeters(rows, contacts[:, 0] >> ID_BITS, lengths, unit)
+    # Objects that meet only at a corner are not neighbours, and nor is the background.
+    touches = (contacts[:, 1] > 0) & (contacts[:, 0].astype(np.uint32) > 0)
+    pairs, lengths = contacts[touches, 0], lengths[touches]
     starts = np.append(np.searchsorted(pairs >> ID_BITS, rows["id"].to_numpy()), len(pairs))
-    lengths = (straight * STRAIGHT_STEP_PX + diagonal * DIAGONAL_STEP_PX) * unit.per_px
     for name, values in [
         ("neighbours", pairs.astype(np.uint32)),
         (f"shared_{unit.name}", lengths.astype(np.float32)),

@@ -72,7 +72,7 @@ def _geometry(sums: Array, least: Array, unit: Unit) -> dict[str, Array]:
         f"y_{name}": (y + 0.5) * scale,
         f"area_{name}2": area * scale**2,
         f"perimeter_{name}": perimeter * scale,
-        "compactness": np.minimum(4 * math.pi * area / perimeter**2, 1),
+        "compactness": compactness(area, perimeter),
         f"major_axis_{name}": major * scale,
         f"minor_axis_{name}": minor * scale,
         "eccentricity": np.sqrt(1 - (minor / major) ** 2),
@@ -82,6 +82,10 @@ def _geometry(sums: Array, least: Array, unit: Unit) -> dict[str, Array]:
         f"right_{name}": -least[:, at.NEGATED_RIGHT] * scale,
         f"bottom_{name}": -least[:, at.NEGATED_BOTTOM] * scale,
     }
+
+
+def compactness(area: Array, perimeter: Array) -> Array:
+    return np.asarray(np.minimum(4 * math.pi * area / perimeter**2, 1))
 
 
 def _appearance(sums: Array, layer: Layer, stains: Stains | None) -> dict[str, Array]:

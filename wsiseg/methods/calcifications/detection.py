@@ -39,6 +39,8 @@ def find_calcifications(
     where to look, and is found if not given. After "Comparative analysis of segmentation
     algorithms for the allocation of microcalcifications on mammograms".
 
+    Examples
+    --------
     >>> film = np.random.default_rng(1).normal(100, 1, (40, 40))
     >>> film[[10, 15, 20], [20, 26, 18]] += 40
     >>> found = find_calcifications(film, 200, breast=np.ones(film.shape, bool))

@@ -27,6 +27,8 @@ def segment_regions(
     `rgb` is (y, x, 3) uint8. After Ghandour, Gonneau and Flouzat 2009, "Segmentation of
     multispectral images using mathematical morphology and automatic classification".
 
+    Examples
+    --------
     >>> smear = np.random.default_rng(0).normal(200, 5, (64, 64, 3)).astype(np.uint8)
     >>> smear[20:40, 20:40] -= 90
     >>> int(segment_regions(smear).max())
