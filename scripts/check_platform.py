@@ -32,7 +32,7 @@ subprocess.run([*command, out], check=True)
 wsiseg.segment(slide, work / "whole", model="demo", method="nuclei", workers=0)
 resumed, whole = wsiseg.open_result(out), wsiseg.open_result(work / "whole")
 for name in whole.summary.layers:
-    assert np.array_equal(resumed.layer(name), whole.layer(name)), name
+    assert np.array_equal(resumed.layer(name).compute(), whole.layer(name).compute()), name
 print("killed and resumed: the same arrays")
 
 method = wsiseg.from_function(lambda rgb: rgb[..., 0] < 150, name="dark", mpp=4)

@@ -92,7 +92,7 @@ def test_the_wrong_kind_of_image_is_named(tmp_path, slide, pixel):
     for path in (pgm, films.write_dicom(tmp_path / "film.dcm", FILM)):
         with pytest.raises(SlideError, match=r"greyscale.*mammogram takes --method calcifications"):
             segment_here(path, tmp_path / "out", network(pixel))
-    with pytest.raises(UsageError, match="for X-ray images .* and nuclei is not"):
+    with pytest.raises(UsageError, match=r"for X-ray images .* and nuclei is not"):
         wsiseg.segment(pgm, tmp_path / "out", method=["calcifications", "nuclei"])
 
 

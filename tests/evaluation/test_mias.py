@@ -124,4 +124,4 @@ def test_the_real_films(data, tmp_path):
 @pytest.mark.parametrize("option", [{"tta": True}, {"precision": "int8"}, {"classes": ["a", "b"]}])
 def test_an_option_without_effect_is_refused(drawn, tmp_path, option):
     with pytest.raises(UsageError, match=f"--{min(option)} has no meaning for mias"):
-        wsiseg.evaluate("mias", drawn, tmp_path, method="calcifications", **option)
+        wsiseg.evaluate("mias", drawn, tmp_path / "out", method="calcifications", **option)
