@@ -62,7 +62,8 @@ def test_a_classifier_gives_a_table_a_heat_map_and_areas(result):
 
 @pytest.mark.parametrize("layout", ["clam", "stamp"])
 def test_h5_holds_each_tiles_embedding_at_its_place(tmp_path, result, slide, layout):
-    [path] = wsiseg.export(result.folder, "h5", tmp_path, h5_layout=layout)
+    [path] = wsiseg.export(result.folder, "h5", tmp_path / "features", h5_layout=layout)
+    assert path.parent == tmp_path / "features"
     with h5py.File(path) as file, wsiseg.open_slide(slide) as opened:
         if layout == "clam":
             features, coords, about = file["features"][:], file["coords"][:], file["coords"].attrs

@@ -13,11 +13,11 @@ from wsiseg.results.summary import read_summary
 from wsiseg.slides.multifile import files_of, is_zarr
 
 
-def target_of(name: str, out: Path, is_one_of_several: bool) -> Path:
+def target_of(name: str, out: Path, needs_folder: bool) -> Path:
     is_folder = out.is_dir() and not is_zarr(out)
-    if is_one_of_several and out.exists() and not is_folder:
-        raise UsageError(f"several slides need a folder to go in, and {out} is not a plain folder")
-    return out / name if is_folder or is_one_of_several else out
+    if needs_folder and out.exists() and not is_folder:
+        raise UsageError(f"these slides need a folder to go in, and {out} is not a plain folder")
+    return out / name if is_folder or needs_folder else out
 
 
 def check_targets(targets: Sequence[Path], results: Sequence[Result], overwrite: bool) -> None:

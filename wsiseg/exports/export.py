@@ -79,7 +79,10 @@ def export(
         stems = [slide_id(it) if format == "h5" else it.folder.name for it, _ in jobs]
         if len(set(stems)) < len(stems):
             raise UsageError("two slides differ only in their extensions; export them one by one")
-        targets = [target_of(stem + suffix, Path(out), len(results) > 1) for stem in stems]
+        # The tools that read h5 look for a slide's name in a folder, also if there is only one.
+        is_of_bags = format == "h5" and Path(out).suffix.lower() not in (".h5", ".hdf5")
+        is_folder = len(results) > 1 or is_of_bags
+        targets = [target_of(stem + suffix, Path(out), is_folder) for stem in stems]
         check_targets(targets, results, overwrite)
         problems = []
         for (result, names), target in zip(jobs, targets, strict=True):
