@@ -9,16 +9,21 @@ WORK ?= runs/bench
 QUICK_TESTS = tests/test_geometry.py tests/test_notebook.py tests/methods/test_contract.py \
 	tests/slides/test_contract.py tests/reports/test_figures.py tests/batch/test_inputs.py
 
+# Tests often wait for the processes that they start, so one more runs than there are cores.
+# torch's threads would spin while they wait for a core.
+PYTEST = OMP_WAIT_POLICY=passive .venv/bin/pytest --dist loadfile -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
+
 .PHONY: demo test test-quick manual lint bench bench-real always
 
 demo: .venv-run/installed
 	.venv-run/bin/wsiseg demo --out wsiseg-demo
 
 test: .venv/installed .venv-ome/installed
-	.venv/bin/pytest -n auto --dist loadfile
+	.venv/bin/python -m compileall -q wsiseg
+	$(PYTEST)
 
 test-quick: .venv/installed
-	.venv/bin/pytest -n auto --dist loadfile $(QUICK_TESTS)
+	$(PYTEST) $(QUICK_TESTS)
 
 manual: .venv/installed
 	mkdir -p build
