@@ -31,7 +31,7 @@ def segment(
     mpp: float | None = None,
     regions: str | Path | None = None,
     workers: int | None = None,
-    precision: Literal["fp32", "int8"] | None = None,
+    precision: Literal["fp32", "bf16", "int8"] | None = None,
     device: Literal["auto", "cpu", "cuda"] | None = None,
     overwrite: bool | None = None,
     dry_run: bool | None = None,
@@ -61,7 +61,7 @@ def segment(
     workers
         Local processes, by default one a core. With 0 it all runs in this process.
     precision
-        By default int8, for a model whose int8 graph passed its check.
+        By default the fastest that passed its check.
     device
         By default a GPU, if there is one that the models can use.
     overwrite

@@ -37,7 +37,7 @@ def evaluate(
     include_trained: Annotated[
         bool, Option("--include-trained", help="Also score images that the model has seen.")
     ] = False,
-    precision: Annotated[str | None, Option(help="fp32 or int8.")] = None,
+    precision: Annotated[str | None, Option(help="fp32, bf16 or int8.")] = None,
     device: Annotated[str | None, Option(help="auto, cpu or cuda.")] = None,
     tta: Annotated[bool, Option("--tta", help="Average over flips and turns.")] = False,
     fast: Annotated[bool, Option("--fast", help="As for `segment`.")] = False,

@@ -116,22 +116,18 @@ def quantize(
     ],
     mpp: Annotated[float | None, Option(help="The µm/px of files that state none.")] = None,
 ) -> None:
-    """Add an int8 graph, which becomes the default if it agrees with fp32."""
+    """Try int8, and then bf16. The first that agrees with fp32 becomes the default."""
     from wsiseg.training.commands import quantize_model
 
-    check = quantize_model(model, [*calibrate, *context.args], mpp).card.int8_check
-    assert check
-    if check.least_cosine is not None:
-        print(f"The least cosine similarity of int8 and fp32 is {check.least_cosine:.4f}.")
-    elif check.tile_agreement is not None:
-        print(f"int8 gives the class of fp32 on {check.tile_agreement:.2%} of the tiles.")
-    else:
-        print(
-            f"int8 gives the labels of fp32 on {check.pixel_agreement:.2%} of the pixels, and "
-            f"moves a class's expected Dice by at most {check.largest_dice_change:.4f}."
-        )
-    print("It is now the default." if check.passed else "That is too far, so fp32 stays in use.")
-    raise typer.Exit(0 if check.passed else 1)
+    card = quantize_model(model, [*calibrate, *context.args], mpp).card
+    for name, check in [("int8", card.int8_check), ("bf16", card.bf16_check)]:
+        if check:
+            print(check.in_words(name))
+        if check and check.passed:
+            print(f"{name} is now the default.")
+            return
+    print("That is too far, so fp32 stays in use.")
+    raise typer.Exit(1)
 
 
 def _scaling(text: str | None) -> float | list[float] | Literal["imagenet"] | None:

@@ -69,7 +69,7 @@ def segment(
         Path | None, Option(help="A YAML settings file. Options win over it.")
     ] = None,
     precision: Annotated[
-        str | None, Option(help="fp32 or int8. By default int8, if it passed its check.")
+        str | None, Option(help="fp32, bf16 or int8. By default the fastest that is checked.")
     ] = None,
     device: Annotated[str | None, Option(help="auto, cpu or cuda.")] = None,
     tta: Annotated[

@@ -21,7 +21,7 @@ TUMOUR_NAME = re.compile(r"(viable[ _-])?tumou?r", re.IGNORECASE)
 
 Attention = Literal["skm", "scse", "plain"]
 Activation = Literal["softmax", "sigmoid", "none"]
-Precision = Literal["fp32", "int8"]
+Precision = Literal["fp32", "bf16", "int8"]
 Kind = Literal["semantic", "classifier", "embedding", "instances"]
 Decoder = Literal["stardist", "cellpose", "hover"]
 # How many channels each decoder takes, and an embedding has.
@@ -55,8 +55,8 @@ class Architecture(Strict):
     boundaries: bool = False
 
 
-class Int8Check(Strict):
-    """How the int8 file compared with fp32, on images that did not calibrate it."""
+class PrecisionCheck(Strict):
+    """How a lower precision compared with fp32, on images that did not calibrate it."""
 
     # Against the truth where there was one, or else against the probabilities of fp32.
     largest_dice_change: float | None = None
@@ -65,6 +65,16 @@ class Int8Check(Strict):
     tile_agreement: float | None = None
     least_cosine: float | None = None
     passed: bool
+
+    def in_words(self, name: str) -> str:
+        if self.least_cosine is not None:
+            return f"The least cosine similarity of {name} and fp32 is {self.least_cosine:.4f}."
+        if self.tile_agreement is not None:
+            return f"{name} gives the class of fp32 on {self.tile_agreement:.2%} of the tiles."
+        return (
+            f"{name} gives the labels of fp32 on {self.pixel_agreement:.2%} of the pixels, and "
+            f"moves a class's expected Dice by at most {self.largest_dice_change:.4f}."
+        )
 
 
 class LesionCalibration(Strict):
@@ -123,7 +133,8 @@ class Card(Strict):
     accepts: Literal["H&E", "brightfield"] = "H&E"
     architecture: Architecture | None = None
     uses_tumour_branch: bool = False
-    int8_check: Int8Check | None = None
+    int8_check: PrecisionCheck | None = None
+    bf16_check: PrecisionCheck | None = None
     lesion_calibration: LesionCalibration | None = None
     domain_check: DomainCheck | None = None
     valid_for: str = "not stated"

@@ -19,7 +19,7 @@ SCOUT_FOLDER = "scout"
 # The keys of a card that change no answer and no figure.
 DESCRIPTIVE = {
     *("format_version", "valid_for", "terms", "notes", "training_data", "trained_on", "held_out"),
-    *("test_patients", "held_out_scores", "int8_check"),
+    *("test_patients", "held_out_scores", "int8_check", "bf16_check"),
 }
 
 
@@ -39,7 +39,7 @@ class Model(Network):
             return TorchRuntime(self)
         from wsiseg.models.cpu import CpuRuntime
 
-        return CpuRuntime(self.graph(precision), self.card)
+        return CpuRuntime(self.graph(precision), self.card, in_bf16=precision == "bf16")
 
     @property
     def files(self) -> list[Path]:
@@ -50,7 +50,7 @@ class Model(Network):
         return self.card.architecture is not None
 
     def graph(self, precision: Precision) -> Path:
-        return self.folder / GRAPH_FILES[precision]
+        return self.folder / GRAPH_FILES["fp32" if precision == "bf16" else precision]
 
     @property
     def has_checked_int8(self) -> bool:

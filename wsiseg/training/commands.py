@@ -74,7 +74,8 @@ def quantize_model(
     Returns
     -------
     Model
-        Its card's `int8_check` says whether the graph passed.
+        Its card's `int8_check` says whether the graph passed. If not, and if the processor has
+        bfloat16, `bf16_check` says whether that did.
 
     Examples
     --------

@@ -11,7 +11,7 @@ import numpy as np
 from wsiseg.evaluation.metrics import Tally
 from wsiseg.methods.inference import answer_for
 from wsiseg.methods.network import most_probable
-from wsiseg.models.card import Card, Int8Check, Precision
+from wsiseg.models.card import Card, Precision, PrecisionCheck
 from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.familiarity import save_familiarity
 from wsiseg.models.folder import CARD_FILE, FAMILIARITY_FILE, GRAPH_FILES, write_card
@@ -79,7 +79,7 @@ def _calibrated(runtime: CpuRuntime, card: Card, data: TrainingData) -> dict[str
 
 def _check_int8(
     runtimes: dict[Precision, CpuRuntime], card: Card, data: TrainingData
-) -> tuple[dict[str, float], Int8Check]:
+) -> tuple[dict[str, float], PrecisionCheck]:
     """The float graph's scores on the held-out images, and how int8 compares."""
     scores, overall, labels = {}, {}, {}
     for precision, runtime in runtimes.items():

@@ -11,7 +11,7 @@ from onnx import version_converter
 from onnxruntime import quantization
 
 from wsiseg.geometry import Array
-from wsiseg.models.card import Card, Int8Check
+from wsiseg.models.card import Card, PrecisionCheck
 from wsiseg.models.tracing import quiet, without_traces
 
 CALIBRATION_WINDOWS = 24
@@ -79,10 +79,10 @@ def _fold(fp32: Path, folded: Path) -> None:
     onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def judge_int8(exact: Array, quick: Array, dice_change: float) -> Int8Check:
+def judge_int8(exact: Array, quick: Array, dice_change: float) -> PrecisionCheck:
     """`exact` and `quick` are the two graphs' labels for the same pixels."""
     agreement = float(np.mean(exact == quick))
-    return Int8Check(
+    return PrecisionCheck(
         largest_dice_change=round(dice_change, 5),
         pixel_agreement=round(agreement, 5),
         passed=dice_change <= LARGEST_DICE_CHANGE and agreement >= LEAST_AGREEMENT,

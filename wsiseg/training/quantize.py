@@ -14,8 +14,8 @@ from wsiseg.methods.inference import window_probabilities
 from wsiseg.methods.network import most_probable
 from wsiseg.methods.tissue.detection import LIKELY
 from wsiseg.methods.tissue.detector import load_detector
-from wsiseg.models.card import Card, Int8Check
-from wsiseg.models.cpu import CpuRuntime
+from wsiseg.models.card import Card, PrecisionCheck
+from wsiseg.models.cpu import CpuRuntime, has_bf16
 from wsiseg.models.familiarity import Familiarity, save_familiarity
 from wsiseg.models.folder import BUNDLED, Model, load_model, write_card
 from wsiseg.results.result import overview_grid
@@ -35,7 +35,7 @@ LEAST_COSINE = 0.999
 def add_int8(
     model: str | Path, calibrate: str | Path | Sequence[str | Path], mpp: float | None = None
 ) -> Model:
-    """Some of the windows calibrate, and the others check. The card says whether int8 passed."""
+    """Some of the windows calibrate, and the others check. If int8 fails, bf16 is tried."""
     loaded = load_model(model)
     if BUNDLED in loaded.folder.parents:
         raise UsageError(f"{loaded.name} is bundled, and is quantised already")
@@ -48,7 +48,8 @@ def add_int8(
         graph = Path(scratch, "int8.onnx")
         write_int8(loaded.graph("fp32"), card, windows[::step], graph)
         fp32, int8 = CpuRuntime(loaded.graph("fp32"), card), CpuRuntime(graph, card)
-        check = (_check if card.kind == "semantic" else _check_tiles)(fp32, int8, card, unseen)
+        compare = _check if card.kind == "semantic" else _check_tiles
+        check = compare(fp32, int8, card, unseen)
         if not check.passed and loaded.has_checked_int8:
             raise UsageError(f"the new int8 graph failed ({check}), so the earlier one is kept")
         write_card(loaded.folder, card.model_copy(update={"int8_check": None}))
@@ -56,11 +57,15 @@ def add_int8(
     if file := loaded.familiarity_file:
         own = Familiarity.load(file, "fp32")
         save_familiarity(file, {"fp32": own, "int8": carried_over(own, fp32, int8, windows)})
-    write_card(loaded.folder, card.model_copy(update={"int8_check": check}))
+    checks = {"int8_check": check}
+    if not check.passed and has_bf16():
+        bf16 = CpuRuntime(loaded.graph("fp32"), card, in_bf16=True)
+        checks["bf16_check"] = compare(fp32, bf16, card, unseen)
+    write_card(loaded.folder, card.model_copy(update=checks))
     return load_model(loaded.folder)
 
 
-def _check(fp32: CpuRuntime, int8: CpuRuntime, card: Card, windows: list[Array]) -> Int8Check:
+def _check(fp32: CpuRuntime, int8: CpuRuntime, card: Card, windows: list[Array]) -> PrecisionCheck:
     """fp32's probabilities stand in for the truth, so a flipped toss-up costs next to nothing."""
     labels: list[list[Array]] = [[], []]
     # For each graph and class: what its labels share with that truth, their area, and the truth's.
@@ -84,15 +89,17 @@ def _check(fp32: CpuRuntime, int8: CpuRuntime, card: Card, windows: list[Array])
     return judge_int8(exact, quick, float(np.abs(dices[0] - dices[1]).max()))
 
 
-def _check_tiles(fp32: CpuRuntime, int8: CpuRuntime, card: Card, tiles: list[Array]) -> Int8Check:
+def _check_tiles(
+    fp32: CpuRuntime, int8: CpuRuntime, card: Card, tiles: list[Array]
+) -> PrecisionCheck:
     [name] = card.output_names
     exact, quick = (each.run(np.stack(tiles))[name][..., 0, 0] for each in (fp32, int8))
     if card.kind == "classifier":
         agreement = float(np.mean(exact.argmax(axis=1) == quick.argmax(axis=1)))
-        return Int8Check(tile_agreement=round(agreement, 5), passed=agreement == 1)
+        return PrecisionCheck(tile_agreement=round(agreement, 5), passed=agreement == 1)
     lengths = np.linalg.norm(exact, axis=1) * np.linalg.norm(quick, axis=1)
     least = float(np.min((exact * quick).sum(axis=1) / lengths.clip(1e-12)))
-    return Int8Check(least_cosine=round(least, 5), passed=least >= LEAST_COSINE)
+    return PrecisionCheck(least_cosine=round(least, 5), passed=least >= LEAST_COSINE)
 
 
 def _windows(paths: list[SlideInput], card: Card, mpp: float | None) -> list[Array]:
