@@ -1,4 +1,4 @@
-"""Fetches the larger public data of `configs/colon.yaml` and `tissue.yaml`, about 20 GB, with git.
+"""Fetches the larger public data of the files in `configs`, about 20 GB, with git.
 
 python -m benchmarks.public_data [REPOSITORY_PATTERN]
 
@@ -12,15 +12,19 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.consep import join_patches
 from wsiseg.records import read_yaml
 from wsiseg.training.config import TrainingConfig
 
 CONFIG = Path(__file__).parents[1] / "configs" / "colon.yaml"
 KATHER = "Kather_texture_2016_image_tiles_5000"
+TNBC = "TNBC_NucleiSegmentation"
 # Each folder's repository, and its path there.
 LABELLED_SETS = {
     "EBHI-SEG": ("emhaihsan", "EBHI-Segmentation", "EBHI-SEG"),
     KATHER: ("toelt-llc", "HSLU-Computer-Vision-Lab", f"data/{KATHER}"),
+    "consep-patches": ("RessCris2", "pannuke_app", "tests/resources/consep"),
+    TNBC: ("aurea-soriano", "HistopathologicalResultComparison", TNBC),
     "pen-thumbnails": (
         "MSKCC-Computational-Pathology",
         "PenAnnotationExtractor",
@@ -93,6 +97,7 @@ def fetch(repository, path, folder, files=("",)):
 def main(pattern="https://github.com/{owner}/{name}"):
     for folder, (owner, name, path) in LABELLED_SETS.items():
         fetch(pattern.format(owner=owner, name=name), path, large_data() / folder)
+    join_patches(large_data() / "consep-patches", large_data() / "CoNSeP")
     (owner, name, path), files = ATLAS_SITE, [f"thumbnail_{it}.png" for it in ATLAS_THUMBNAILS]
     fetch(pattern.format(owner=owner, name=name), path, large_data() / "atlas-thumbnails", files)
     cases = {file.split("/")[0] for source in atlas_sources() for file in source.files}

@@ -10,6 +10,9 @@ compartments:
   fat: background
   mucin, debris or necrosis: background
 adjoining_compartments: [&mucin "mucin, debris or necrosis"]
+stroma_compartments: [stroma and muscle]
+# GlaS outlines a gland with its lumen.
+marks_lumens: true
 organ: colon in H&E
 # A few crypts. The checker alone passes tissue that is unlike all that it has seen.
 least_sure_um2: 30000

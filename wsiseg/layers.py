@@ -37,9 +37,12 @@ LayerRole = Literal[
     "detail",
     # Of the answer's classes.
     "probability",
+    # Labels that give each of the answer's objects a type.
+    "types",
     # What a model says beside its answer.
     "disagreement",
     "compartments",
+    "lumens",
     "foreign",
     "unfamiliar",
     # Where the methods work, and where they cannot.
@@ -74,6 +77,8 @@ class Layer:
         What the reports, the viewer and the exports take it for.
     tiling
         Where the tiles lie, for a layer of tiles.
+    tumour_classes
+        In the role `types`: those that are tumour cells where they lie in a model's tumour.
 
     Examples
     --------
@@ -89,6 +94,7 @@ class Layer:
     columns: tuple[ColumnGroup, ...] = ("stain",)
     role: LayerRole = "answer"
     tiling: Tiling | None = None
+    tumour_classes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         usual = () if self.kind == "tiles" else ("background", self.name)
@@ -114,6 +120,8 @@ class Layer:
             return f"needs 2 to {MOST_CLASSES} classes, the background first"
         if len(set(self.classes)) < len(self.classes):
             return "needs a name of its own for each class"
+        if unknown := {*self.tumour_classes} - {*self.classes[1:]}:
+            return f"has no class '{min(unknown)}' to take for tumour"
         if self.classes and len(self.colours) != len(self.classes):
             return "needs one colour for each class"
         return "needs a step that divides 64" if self.step < 1 or 64 % self.step else None
@@ -154,3 +162,9 @@ def compartment_colours(by_class: Sequence[Colour], part_of: list[int]) -> tuple
         by_class[label] if part_of.index(label) == number else next(further)
         for number, label in enumerate(part_of)
     )
+
+
+def types_of(objects: Layer, layers: Sequence[Layer]) -> Layer | None:
+    """Among a method's layers, the one that gives these objects their types."""
+    typed = (it for it in layers if it.role == "types" and objects.role == "answer")
+    return next((it for it in typed if (it.kind, it.step) == ("labels", objects.step)), None)

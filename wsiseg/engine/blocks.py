@@ -16,6 +16,7 @@ from wsiseg.engine.sharing import Work
 from wsiseg.engine.survey import REMEMBERED_BYTES, load_survey
 from wsiseg.engine.tiles import keep_tiles
 from wsiseg.geometry import Array, BoxUm, Grid, Region
+from wsiseg.layers import types_of
 from wsiseg.methods.base import Method, TileValues
 from wsiseg.methods.block import Block, Margins
 from wsiseg.methods.outputs import block_outputs
@@ -119,7 +120,9 @@ def _apply(plan: Plan, block: Block, clock: Clock) -> None:
     with clock.timing("compute"):
         outputs = block_outputs(plan.method, block)
         for layer in plan.object_layers:
-            keep_pieces(plan, layer, block, np.asarray(outputs.pop(layer.name)))
+            typed = types_of(layer, plan.method.layers)
+            types = np.asarray(outputs[typed.name]) if typed else None
+            keep_pieces(plan, layer, block, np.asarray(outputs.pop(layer.name)), types)
     with clock.timing("write"), flushing() as flush:
         for layer in plan.method.layers:
             if isinstance(output := outputs.get(layer.name), TileValues):

@@ -90,6 +90,7 @@ def _stored(layer: Layer, writer: PyramidWriter, method: str | None) -> StoredLa
         colours=tuple(layer.colours),
         role=layer.role,
         method=method,
+        tumour_classes=tuple(layer.tumour_classes),
     )
 
 

@@ -154,3 +154,12 @@ def nuclei_scores(found_ids: Array, true_ids: Array) -> dict[str, float]:
         "aji": float(_share(shared[best].sum(), unions[best].sum() + unmatched)),
         "pq": float(_share(2 * overlap[overlap > 0.5].sum(), len(truth.areas) + len(found.areas))),
     }
+
+
+def matched_pixels(one: Array, other: Array) -> Array:
+    """A flat index within each pair of objects that share over half of their union."""
+    both = np.flatnonzero((one > 0) & (other > 0))
+    pairs = np.stack([one.flat[both], other.flat[both]])
+    (ones, others), first, shared = np.unique(pairs, return_index=True, return_counts=True, axis=1)
+    unions = np.bincount(one.ravel())[ones] + np.bincount(other.ravel())[others] - shared
+    return both[first[2 * shared > unions]]

@@ -1,4 +1,4 @@
-"""From the maps of a model of instances to ids. docs/models.md gives each one's channels."""
+"""From the maps of a model of instances to ids. docs/own-models.md gives each one's channels."""
 
 import cv2
 import numpy as np
@@ -26,6 +26,7 @@ MOST_GROWTH_PX = 20
 def decoded(maps: Array, card: Card) -> Array:
     """(y, x) int32 ids over the window's answer, from its (channel, y, x) maps."""
     cut = 0.5 if card.activation == "none" else 0
+    maps = maps[: len(maps) - len(card.object_types)]
     if card.decoder == "stardist":
         ids = star_polygons(maps[0] - cut, maps[1:], card.answer_px)
     elif card.decoder == "cellpose":
@@ -34,6 +35,24 @@ def decoded(maps: Array, card: Card) -> Array:
         inside = maps[1] > maps[0] if len(maps) == 4 else maps[0] > cut
         ids = hover_objects(maps[-2], maps[-1], inside)
     return np.asarray(ids * (np.bincount(ids.ravel()) >= SMALLEST_PX)[ids])
+
+
+def object_types(ids: Array, maps: Array, card: Card) -> Array:
+    """(y, x) uint8, from 1. All of an object has the type whose logits sum highest over it."""
+    logits = maps[len(maps) - len(card.object_types) :]
+    return _likeliest_types(ids, logits, len(ids) // logits.shape[1])
+
+
+@compiled
+def _likeliest_types(ids: Array, logits: Array, step: int) -> Array:
+    sums = np.zeros((ids.max() + 1, len(logits)))
+    for y in range(ids.shape[0]):
+        for x in range(ids.shape[1]):
+            for kind in range(len(logits) if ids[y, x] else 0):
+                sums[ids[y, x], kind] += logits[kind, y // step, x // step]
+    types = (sums.argmax(axis=1) + 1).astype(np.uint8)
+    types[0] = 0
+    return types[ids.reshape(-1)].reshape(ids.shape)
 
 
 def star_polygons(scores: Array, distances: Array, side_px: int) -> Array:

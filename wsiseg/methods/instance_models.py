@@ -3,11 +3,11 @@
 from functools import partial
 
 from wsiseg.geometry import Region
-from wsiseg.layers import Layer
+from wsiseg.layers import Layer, class_colours
 from wsiseg.methods.base import Answer, Part
 from wsiseg.methods.block import Block
 from wsiseg.methods.model_method import ModelMethod, Running
-from wsiseg.methods.windowed import windowed_objects
+from wsiseg.methods.windowed import windowed_objects, windowed_typed_objects
 from wsiseg.models.network import Network
 
 OBJECT_COLOUR = (60, 255, 60)
@@ -18,16 +18,35 @@ class InstanceMethod(ModelMethod):
 
     def __init__(self, model: Network, running: Running) -> None:
         super().__init__(model, running)
-        self.layers = (Layer(self.name, "objects", model.card.classes, ((0, 0, 0), OBJECT_COLOUR)),)
+        card = model.card
+        self.layers = [Layer(self.name, "objects", card.classes, ((0, 0, 0), OBJECT_COLOUR))]
+        if card.object_types:
+            classes = card.classes[0], *card.object_types
+            self.layers.append(
+                Layer(
+                    f"{self.name}.types",
+                    classes=classes,
+                    colours=class_colours(classes, card.tumour_types),
+                    role="types",
+                    tumour_classes=card.tumour_types,
+                )
+            )
 
     def apply(self, block: Block) -> Answer:
-        return windowed_objects(block, self.model.card.stride_px, partial(self._ids, block))
+        card, answer = self.model.card, partial(self._ids_and_types, block)
+        if not card.object_types:
+            return windowed_objects(block, card.stride_px, lambda middle: answer(middle)[0])
+        both = windowed_typed_objects(block, card.stride_px, answer)
+        return {layer.name: pixels for layer, pixels in zip(self.layers, both, strict=True)}
 
-    def _ids(self, block: Block, middle: Region) -> Part:
-        from wsiseg.methods.decoders import decoded
+    def _ids_and_types(self, block: Block, middle: Region) -> list[Part]:
+        from wsiseg.methods.decoders import decoded, object_types
 
         card = self.model.card
         margin = (card.window_px - card.stride_px) // 2
         window = Region(middle.x - margin, middle.y - margin, card.window_px, card.window_px)
         [maps] = self.answers_to(block, [window])
-        return Part(decoded(maps, card), window.grown(-card.crop_px))
+        found = [ids := decoded(maps, card)]
+        if card.object_types:
+            found.append(object_types(ids, maps, card))
+        return [Part(pixels, window.grown(-card.crop_px)) for pixels in found]

@@ -12,6 +12,7 @@ from wsiseg.methods import fast, instances
 from wsiseg.methods.base import Answer, Part
 from wsiseg.methods.block import Block, Outputs
 from wsiseg.methods.inference import Pass, windows_of
+from wsiseg.methods.lumens import lumen_margin_px, lumens
 from wsiseg.methods.model_method import ModelMethod, Running
 from wsiseg.methods.network_layers import disputing_members, network_layers
 from wsiseg.methods.upsampling import TILE_PX, upsampled
@@ -40,6 +41,8 @@ class NetworkMethod(ModelMethod):
     def reach(self, core: Region, grid: Grid) -> Region:
         area, card = core.grown(self._margin_px) & grid.region, self.model.card
         seen = [windows_of(card).reach(area, grid).grown(card.crop_px)]
+        if card.marks_lumens:
+            seen.append(core.grown(lumen_margin_px(grid.mpp)) & grid.region)
         if scout := self.running.scout:
             around, card = fast.surroundings(card, area, grid), scout.model.card
             coarse = windows_of(card).reach(around, grid.at(grid.mpp * SCOUT_STEP))
@@ -88,9 +91,22 @@ class NetworkMethod(ModelMethod):
             if card.has_boundaries:
                 boundary[place] = instances.is_boundary(piece["boundary"])
         parts = {self.name: Part(labels, area), f"{self.name}.probability": Part(chances, area)}
+        if card.marks_lumens:
+            parts[f"{self.name}.lumens"] = self._lumens(block, labels[block.core.within(area)])
         if card.has_boundaries:
             parts[f"{self.name}.objects"] = Part(instances.separate(labels > 0, boundary), area)
         return parts
+
+    def _lumens(self, block: Block, labels: Array) -> Part:
+        """Only the tiles that hold tumour are read again."""
+        mpp, empty = block.grid.mpp, np.zeros(labels.shape, bool)
+        for tile in block.core.split(TILE_PX):
+            place = tile.within(block.core)
+            if (tumour := np.isin(labels[place], self.model.card.tumour_labels)).any():
+                seen = tile.grown(lumen_margin_px(mpp)) & block.grid.region
+                found = lumens(block.read(seen, mpp), block.survey.glass, mpp)
+                empty[place] = tumour & found[tile.within(seen)]
+        return Part(empty, block.core)
 
     def _by_cell(self, block: Block, area: Region, blended: Outputs) -> dict[str, Part]:
         """The coarser layers: disagreement, compartments, and what the checks found."""

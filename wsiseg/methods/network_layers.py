@@ -7,6 +7,7 @@ from wsiseg.models.network import Network
 BLACK = (0, 0, 0)
 UNFAMILIAR_COLOURS = BLACK, (90, 90, 90)
 OBJECT_COLOURS = BLACK, (86, 180, 233)
+LUMEN_COLOURS = BLACK, (0, 200, 255)
 DISPUTED_COLOUR = (213, 94, 0)
 
 
@@ -40,6 +41,9 @@ def network_layers(model: Network) -> list[Layer]:
                 role="compartments",
             )
         )
+    if card.marks_lumens:
+        classes = "solid", "empty space in tumour"
+        layers.append(Layer(f"{name}.lumens", "labels", classes, LUMEN_COLOURS, role="lumens"))
     if card.domain_check:
         layers.append(
             Layer(

@@ -3,7 +3,7 @@
 Whatever is done with a window, the result cannot then depend on the size of the blocks.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -31,16 +31,24 @@ def windowed_labels(block: Block, window_px: int, answer: WindowAnswer) -> Array
 
 def windowed_objects(block: Block, window_px: int, answer: WindowAnswer) -> Array:
     """The same for ids. An object goes on into the next window where both see it cross."""
-    links = np.zeros(block.region.shape, np.uint8)
+    return windowed_typed_objects(block, window_px, lambda window: [answer(window)])[0]
+
+
+def windowed_typed_objects(
+    block: Block, window_px: int, answer: Callable[[Region], Sequence[Part]]
+) -> tuple[Array, Array]:
+    """Ids and types, from a window's ids and, if it has any, their types."""
+    whole = {name: np.zeros(block.region.shape, np.uint8) for name in ("links", "types")}
 
     def own(window: Region) -> Outputs:
-        return {"links": links_of(_over(window.grown(1), answer(window)))}
+        ids, *types = (_over(window.grown(1), part) for part in answer(window))
+        return {"links": links_of(ids)} | ({"types": types[0]} if types else {})
 
     for window in _on_tissue(block, block.core.grown(1) & block.region, window_px):
         ringed = window.grown(1)
-        found = block.once(ringed, partial(own, window))["links"]
-        paste(links, block.region, found[window.within(ringed)], window)
-    return connected_regions(links * block.tissue)
+        for name, found in block.once(ringed, partial(own, window)).items():
+            paste(whole[name], block.region, found[window.within(ringed)], window)
+    return connected_regions(whole["links"] * block.tissue), whole["types"]
 
 
 def _on_tissue(block: Block, area: Region, window_px: int) -> list[Region]:

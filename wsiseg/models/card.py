@@ -64,11 +64,15 @@ class PrecisionCheck(Strict):
     # For a classifier, the share of tiles with the same class. For an embedding, the worst tile.
     tile_agreement: float | None = None
     least_cosine: float | None = None
+    # For instances: the F1 of the objects that both find, with one type.
+    object_agreement: float | None = None
     passed: bool
 
     def in_words(self, name: str) -> str:
         if self.least_cosine is not None:
             return f"The least cosine similarity of {name} and fp32 is {self.least_cosine:.4f}."
+        if self.object_agreement is not None:
+            return f"{name} and fp32 agree on {self.object_agreement:.2%} of the objects."
         if self.tile_agreement is not None:
             return f"{name} gives the class of fp32 on {self.tile_agreement:.2%} of the tiles."
         return (
@@ -114,6 +118,11 @@ class Card(Strict):
     compartments: dict[str, str] = Field(default_factory=dict, max_length=255)
     # Those that belong to the whole tumour where they touch a lesion, such as pools of mucin.
     adjoining_compartments: tuple[str, ...] = ()
+    # Those that the tumour-stroma ratio takes for stroma, and whether muscle is kept out of them.
+    stroma_compartments: tuple[str, ...] = ()
+    tells_muscle_apart: bool = False
+    # Whether its tumour labels may cover empty space, which is then no viable tumour.
+    marks_lumens: bool = False
     mpp: float = Field(ge=0.01, le=1000)
     window_px: int = Field(gt=0, le=4096)
     stride_px: int = Field(gt=0)
@@ -130,6 +139,10 @@ class Card(Strict):
     crop_px: int = Field(0, ge=0)
     # What makes objects of the maps of a model of instances.
     decoder: Decoder | None = None
+    # Each has a logit in the last channels, after the decoder's maps.
+    object_types: tuple[str, ...] = Field((), max_length=254)
+    # Those that are tumour cells where they lie in another model's tumour.
+    tumour_types: tuple[str, ...] = ()
     accepts: Literal["H&E", "brightfield"] = "H&E"
     architecture: Architecture | None = None
     uses_tumour_branch: bool = False
@@ -170,7 +183,7 @@ class Card(Strict):
             raise ValueError("compartments must part at least one class")
         if self.answer_labels[0]:
             raise ValueError("the first compartment must be the glass, and part of the background")
-        if unknown := set(self.adjoining_compartments) - set(self.compartments):
+        if unknown := {*self.adjoining_compartments, *self.stroma_compartments} - {*self.compartments}:
             raise ValueError(f"{sorted(unknown)} are not among the compartments")
         if self.architecture and (self.window_px | self.stride_px) % FEATURE_CELL_PX:
             raise ValueError(f"window_px and stride_px must be multiples of {FEATURE_CELL_PX}")
@@ -185,6 +198,12 @@ class Card(Strict):
             raise ValueError("name at least two classes")
         if (self.kind == "instances") != bool(self.decoder):
             raise ValueError("the kind `instances` and a decoder go together")
+        if self.object_types and not self.decoder:
+            raise ValueError("only a model of instances has types of objects")
+        if len({*self.object_types} - {""}) < len(self.object_types):
+            raise ValueError("every type needs a name of its own")
+        if unknown := {*self.tumour_types} - {*self.object_types}:
+            raise ValueError(f"{sorted(unknown)} are not among the types")
         if self.decoder and self.answer_px - self.stride_px < 2:
             raise ValueError("windows must overlap by twice an object's size; lower the stride")
         if self.kind != "semantic" and (self.architecture or self.compartments):
@@ -201,7 +220,7 @@ class Card(Strict):
         if self.decoder == "stardist":
             sides += [self.answer_px // step for step in (2, 4) if self.answer_px % step == 0]
         if self.kind in ("embedding", "instances"):
-            counts = list(MAP_COUNTS[self.decoder])
+            counts = [count + len(self.object_types) for count in MAP_COUNTS[self.decoder]]
         elif self.activation != "softmax":
             counts.append(len(self.classes) - 1)
         elif shape[1:2] == [1]:
@@ -231,6 +250,16 @@ class Card(Strict):
     def answer_labels(self) -> list[int]:
         """The class of each compartment, or without any, the classes themselves."""
         return [self.classes.index(name) for name in self.compartments.values() or self.classes]
+
+    @property
+    def finest_classes(self) -> tuple[str, ...]:
+        return tuple(self.compartments) or self.classes
+
+    @property
+    def stroma_labels(self) -> list[int]:
+        """Among `finest_classes`. Unless the card says which they are, one that is named so."""
+        named = [it for it in self.finest_classes if it.casefold() == "stroma"]
+        return [*map(self.finest_classes.index, self.stroma_compartments or named)]
 
     @property
     def checker_shrink(self) -> float:

@@ -164,6 +164,7 @@ class StoredLayer(BaseModel):
     table: str | None = None
     # For tiles. The layer then has a pixel for each stride.
     tiling: Tiling | None = None
+    tumour_classes: tuple[str, ...] = ()
 
     @property
     def files(self) -> list[str]:

@@ -13,7 +13,7 @@ from wsiseg.records import read_yaml, suggestion
 if TYPE_CHECKING:
     from wsiseg.models.folder import Model
 
-METHODS = ["glands", "nuclei", "tissue"]
+METHODS = ["cells", "glands", "nuclei", "tissue"]
 
 
 def train(
@@ -42,6 +42,7 @@ def train(
     >>> train("configs/demo.yaml", "models/demo")  # doctest: +SKIP
     """
     with needing_extra("train"):
+        from wsiseg.training.cells.train import train_cells
         from wsiseg.training.ensemble import train_ensemble
         from wsiseg.training.glands import train_glands
         from wsiseg.training.nuclei import train_refiner
@@ -52,8 +53,8 @@ def train(
         return train_ensemble(config, out, on_progress)
     if method not in METHODS:
         raise UsageError(f"{config}: '{method}' is not trained; {suggestion(str(method), METHODS)}")
-    if method == "tissue":
-        return train_detector(config, out, on_progress)
+    if method in ("cells", "tissue"):
+        return (train_cells if method == "cells" else train_detector)(config, out, on_progress)
     return (train_glands if method == "glands" else train_refiner)(config, out)
 
 

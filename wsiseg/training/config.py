@@ -63,6 +63,9 @@ class TrainingConfig(Strict):
     tumour_bed_classes: tuple[str, ...] = ()
     compartments: dict[str, str] = Field(default_factory=dict)
     adjoining_compartments: tuple[str, ...] = ()
+    stroma_compartments: tuple[str, ...] = ()
+    tells_muscle_apart: bool = False
+    marks_lumens: bool = False
     mpp: float = Field(gt=0)
     architecture: Architecture = Architecture()
     pretrained: bool = True

@@ -1,8 +1,7 @@
 """Trains a hybrid ensemble: from a YAML file to a model folder."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +24,7 @@ from wsiseg.training.config import TrainingConfig
 from wsiseg.training.data import TrainingData, training_data
 from wsiseg.training.description import first_card, with_sources
 from wsiseg.training.finish import write_model
-from wsiseg.training.fit import History
+from wsiseg.training.fit import History, without_denormals
 from wsiseg.training.members import fetching, fit_member, new_member
 from wsiseg.training.page import write_page
 from wsiseg.training.scores import ensemble_scores
@@ -60,7 +59,7 @@ def train_ensemble(
     with TemporaryDirectory() as scratch:
         run = prepare(path, Path(scratch))
         saved.mkdir(parents=True, exist_ok=True)
-        with sole_writer(out), _without_denormals():
+        with sole_writer(out), without_denormals():
             teacher = _teacher(run, saved, on_progress)
             checker = _checker(run, saved, on_progress)
             card = _train(run, teacher, checker, out, saved, partial(on_progress, "training"))
@@ -89,16 +88,6 @@ def _scout_run(run: Run) -> Run:
     # The model's own card lists the images.
     card = run.card.model_copy(update=own | {"trained_on": {}, "lesion_calibration": None})
     return Run(settings, card, run.sources, run.data.for_scout(), run.start and run.start.scout)
-
-
-@contextmanager
-def _without_denormals() -> Iterator[None]:
-    """Weights that decay towards zero otherwise slow a processor many times over."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
 
 
 def _with_start(settings: TrainingConfig, path: Path) -> tuple[TrainingConfig, Model | None]:

@@ -3,7 +3,8 @@
 import copy
 import logging
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,16 @@ class _Batches(Dataset[Sequence[Tensor]]):
 
 def training_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Weights that decay towards zero otherwise slow a processor many times over."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def fit(

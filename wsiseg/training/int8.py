@@ -10,13 +10,17 @@ import onnxruntime
 from onnx import version_converter
 from onnxruntime import quantization
 
+from wsiseg.evaluation.metrics import matched_pixels
 from wsiseg.geometry import Array
+from wsiseg.methods.decoders import decoded, object_types
 from wsiseg.models.card import Card, PrecisionCheck
+from wsiseg.models.cpu import CpuRuntime
 from wsiseg.models.tracing import quiet, without_traces
 
 CALIBRATION_WINDOWS = 24
 LARGEST_DICE_CHANGE = 0.005
 LEAST_AGREEMENT = 0.97
+LEAST_OBJECT_AGREEMENT = 0.95
 # Per-channel scales came with this version of ONNX's operators.
 LEAST_OPSET = 13
 NARROW_CHANNELS = 32
@@ -86,4 +90,25 @@ def judge_int8(exact: Array, quick: Array, dice_change: float) -> PrecisionCheck
         largest_dice_change=round(dice_change, 5),
         pixel_agreement=round(agreement, 5),
         passed=dice_change <= LARGEST_DICE_CHANGE and agreement >= LEAST_AGREEMENT,
+    )
+
+
+def compare_objects(
+    exact: CpuRuntime, quick: CpuRuntime, card: Card, windows: Iterable[Array]
+) -> PrecisionCheck:
+    """An object agrees if the other graph has one of its type that overlaps it by over a half."""
+    agreeing = total = 0
+    for window in windows:
+        found = []
+        for runtime in (exact, quick):
+            [maps] = runtime.run(window[None])["maps"]
+            ids = decoded(maps, card)
+            found.append((ids, object_types(ids, maps, card) if card.object_types else ids > 0))
+        (one, one_types), (other, other_types) = found
+        pairs = matched_pixels(one, other)
+        agreeing += 2 * np.count_nonzero(one_types.flat[pairs] == other_types.flat[pairs])
+        total += sum(np.count_nonzero(np.unique(ids)) for ids in (one, other))
+    agreement = agreeing / max(1, total)
+    return PrecisionCheck(
+        object_agreement=round(agreement, 5), passed=agreement >= LEAST_OBJECT_AGREEMENT
     )

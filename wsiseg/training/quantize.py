@@ -23,7 +23,7 @@ from wsiseg.slides.location import Location
 from wsiseg.slides.opening import open_at
 from wsiseg.stains import USUAL_GLASS, estimate_stains, glass_colour, normalise_stains
 from wsiseg.training.guard import carried_over
-from wsiseg.training.int8 import CALIBRATION_WINDOWS, judge_int8, write_int8
+from wsiseg.training.int8 import CALIBRATION_WINDOWS, compare_objects, judge_int8, write_int8
 
 # Below this share of the pixels, a class's Dice is mostly chance.
 LEAST_JUDGED_SHARE = 0.01
@@ -39,8 +39,6 @@ def add_int8(
     loaded = load_model(model)
     if BUNDLED in loaded.folder.parents:
         raise UsageError(f"{loaded.name} is bundled, and is quantised already")
-    if loaded.card.kind == "instances":
-        raise UsageError("a model of instances cannot be quantised, for want of a check")
     card, windows = loaded.card, _windows(given_inputs(calibrate, None, Path()), loaded.card, mpp)
     step = max(2, len(windows) // CALIBRATION_WINDOWS)
     unseen = [window for number, window in enumerate(windows) if number % step]
@@ -48,7 +46,7 @@ def add_int8(
         graph = Path(scratch, "int8.onnx")
         write_int8(loaded.graph("fp32"), card, windows[::step], graph)
         fp32, int8 = CpuRuntime(loaded.graph("fp32"), card), CpuRuntime(graph, card)
-        compare = _check if card.kind == "semantic" else _check_tiles
+        compare = {"semantic": _check, "instances": compare_objects}.get(card.kind, _check_tiles)
         check = compare(fp32, int8, card, unseen)
         if not check.passed and loaded.has_checked_int8:
             raise UsageError(f"the new int8 graph failed ({check}), so the earlier one is kept")
@@ -105,7 +103,7 @@ def _check_tiles(
 def _windows(paths: list[SlideInput], card: Card, mpp: float | None) -> list[Array]:
     slides, rng = gather_slides(paths, Path()), np.random.default_rng(0)
     wanted = CALIBRATION_WINDOWS + (
-        CALIBRATION_WINDOWS if card.kind == "semantic" else CHECKED_TILES
+        CALIBRATION_WINDOWS if card.kind in ("semantic", "instances") else CHECKED_TILES
     )
     chosen = [slides[index] for index in rng.permutation(len(slides))[:wanted]]
     windows = []

@@ -16,7 +16,8 @@ DENSITY, SUMS = COLOUR + 3, COLOUR + 6
 DENSITY_UNIT = 1 / 4096
 # Columns of `least`. The far edges are negated, so that joining pieces always takes a minimum.
 FIRST_PIXEL, LEFT, TOP, NEGATED_RIGHT, NEGATED_BOTTOM = range(5)
-ROW_LENGTH = 2**31
+# An object has the type of its first pixel, which is kept in the last digit of that pixel's place.
+ROW_LENGTH, TYPES = 2**26, 256
 SIDES = ("top", "bottom", "left", "right")
 
 
@@ -25,9 +26,9 @@ def pieces_file(folder: Path, block: Region) -> Path:
 
 
 def save_pieces(
-    folder: Path, core: Region, canvas: Region, values: Array, rgb: Array, glass: Colour
+    folder: Path, core: Region, canvas: Region, values: Array, rgb: Array, glass: Colour, types: Array | None
 ) -> None:
-    """`values` covers `core` grown by a pixel, and `rgb` covers `core` or is empty.
+    """`values` covers `core` grown by a pixel, `types` cover `core`, and `rgb` that or nothing.
 
     For each of the four sides the file lists the piece that goes on beyond each pixel, or -1.
     """
@@ -40,6 +41,10 @@ def save_pieces(
     runs, count = _runs(ids)
     densities = np.rint(density_table(glass) / DENSITY_UNIT).astype(np.int64)
     sums, least = _measure(ids, runs, count, np.ascontiguousarray(rgb), densities, core.x, core.y)
+    least[:, FIRST_PIXEL] *= TYPES
+    if types is not None:
+        rows, columns = np.divmod(least[:, FIRST_PIXEL] // TYPES, ROW_LENGTH)
+        least[:, FIRST_PIXEL] += types[rows - core.y, columns - core.x]
     rims = dict(zip(SIDES, _rims(ids, runs), strict=True))
     packed = io.BytesIO()
     np.savez(packed, allow_pickle=False, runs=runs, sums=sums, least=least, **rims)

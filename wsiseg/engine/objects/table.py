@@ -26,13 +26,19 @@ def write_table(
     unit: Unit,
     stains: Stains | None,
     batches: Iterable[tuple[Array, Array, Array]],
+    types: Layer | None,
 ) -> None:
     """`stains` is given where the layer has stain columns."""
 
     def rows(ids: Array, sums: Array, least: Array) -> pa.Table:
         columns = _geometry(sums, least, unit) | _appearance(sums, layer, stains)
         arrays = [ids, *(each.astype("f4") for each in columns.values())]
-        return pa.Table.from_arrays([*map(_as_column, arrays)], ["id", *columns])
+        table = pa.Table.from_arrays([*map(_as_column, arrays)], ["id", *columns])
+        if not types:
+            return table
+        labels = _as_column((least[:, at.FIRST_PIXEL] % at.TYPES).astype(np.uint8))
+        names = pa.array(types.classes).take(labels)
+        return table.append_column("type_label", labels).append_column("type", names)
 
     empty = rows(np.zeros(0, np.uint32), np.zeros((0, at.SUMS)), np.zeros((0, 5), np.int64))
     with table_writer(path, empty.schema) as writer:

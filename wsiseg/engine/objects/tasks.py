@@ -7,18 +7,18 @@ import numpy as np
 
 from wsiseg.engine.plan import Plan
 from wsiseg.geometry import Array, Region
-from wsiseg.layers import Layer, Unit
+from wsiseg.layers import Layer, Unit, types_of
 from wsiseg.methods.block import Block
 
 
-def keep_pieces(plan: Plan, layer: Layer, block: Block, values: Array) -> None:
+def keep_pieces(plan: Plan, layer: Layer, block: Block, values: Array, types: Array | None) -> None:
     from wsiseg.engine.objects.pieces import save_pieces
 
     core, canvas = block.core.coarser(layer.step), plan.writer(layer).grid.region
     rgb = np.zeros((0, 0, 3), np.uint8)
     if {"stain", "colour"} & set(layer.columns):
         rgb = block.rgb[block.core.within(block.region)][:: layer.step, :: layer.step]
-    save_pieces(plan.pieces(layer), core, canvas, values, rgb, block.survey.glass)
+    save_pieces(plan.pieces(layer), core, canvas, values, rgb, block.survey.glass, types)
 
 
 def number(plan: Plan, layer: Layer) -> list[Region]:
@@ -34,9 +34,8 @@ def number(plan: Plan, layer: Layer) -> list[Region]:
         if pieces_file(folder, block).is_file()
     ]
     stains = plan.stains if "stain" in layer.columns else None
-    write_table(
-        plan.table(layer), layer, _unit(plan, layer), stains, number_objects(folder, blocks)
-    )
+    batches, types = number_objects(folder, blocks), types_of(layer, plan.method.layers)
+    write_table(plan.table(layer), layer, _unit(plan, layer), stains, batches, types)
     return blocks
 
 
