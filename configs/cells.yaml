@@ -24,13 +24,13 @@ data:
     weight: 1
     held_out: ["08_*"]
     test: ["09_*", "10_*", "11_*"]
-steps: 16000
-checkpoint_every: 2000
+steps: 9000
+checkpoint_every: 1000
 self_training:
   name: colon of the Pathology Atlas (Balcı et al.)
   folder: $WSISEG_LARGE_DATA/atlas
   weight: 2
-  steps: 8000
+  steps: 5000
   files:
     BS29/HE.dzi:
     acute-appendicitis/HE.dzi: 0.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wsiseg.errors import UsageError
-from wsiseg.layers import Layer
+from wsiseg.layers import Layer, types_of
 
 Statistic = Literal[
     "count", "density", "mean area", "area", "share", "clusters", "dense clusters", "densest"
@@ -46,7 +46,8 @@ class Figure:
     layer
         By default the method's first.
     classes
-        Those whose area is measured. By default all but the background.
+        Those whose area is measured. By default all but the background. For a count or
+        density of objects with types, the types that are counted.
 
     Examples
     --------
@@ -77,8 +78,9 @@ class Figure:
     def combining(self) -> Combining:
         return UNITS[self.statistic][1]
 
-    def why_not_of(self, layer: Layer) -> str | None:
-        if unknown := [name for name in self.classes if name not in layer.classes]:
+    def why_not_of(self, layer: Layer, types: Layer | None) -> str | None:
+        known = types.classes if types and self.statistic in ("count", "density") else layer.classes
+        if unknown := [name for name in self.classes if name not in known]:
             return f"'{layer.name}' has no class '{unknown[0]}'"
         if self.statistic in OF_CLUSTERS:
             fits = layer.role == "specks"
@@ -98,6 +100,9 @@ def usual_figures(layers: Sequence[Layer]) -> Iterator[Figure]:
             yield Figure(_column(layer.name, "count"), f"{layer.name} count", "count", layer.name)
             label = f"{layer.name} per mm²"
             yield Figure(_column(layer.name, "per_mm2"), label, "density", layer.name)
+            for name in types.classes[1:] if (types := types_of(layer, layers)) else ():
+                column = _column(layer.name, name, "count")
+                yield Figure(column, f"{layer.name}: {name}", "count", layer.name, (name,))
             continue
         for name in layer.classes if layer.kind == "tiles" else layer.classes[1:]:
             words = dict.fromkeys([layer.name, name])

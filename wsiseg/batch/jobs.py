@@ -87,8 +87,10 @@ def _check_regions(
             raise UsageError(f"{path} is the slide itself, and cannot be its own mask")
         if drawn := _outlines(path, roles):
             uses.append((drawn.path, drawn.taken_for("tissue")))
-            if slide.bed and drawn.has_bed and slide.bed != path:
-                raise UsageError(f"{name} has a tumour bed in both {path} and {slide.bed}")
+            if slide.bed and drawn.is_for_measuring and slide.bed != path:
+                raise UsageError(
+                    f"{name} has a tumour bed or areas to measure in both {path} and {slide.bed}"
+                )
         elif path:
             uses.append((path, "a mask of the tissue"))
         if slide.bed:
@@ -101,7 +103,7 @@ def _outlines(path: Path | None, roles: Roles) -> Drawn | None:
 
 
 def _bed_in(path: Path | None, roles: Roles) -> Path | None:
-    return path if (drawn := _outlines(path, roles)) and drawn.has_bed else None
+    return path if (drawn := _outlines(path, roles)) and drawn.is_for_measuring else None
 
 
 def _given(

@@ -41,6 +41,10 @@ def report(
     sure_confidence: float | None = None,
     possible_confidence: float | None = None,
     trust_model: bool | None = None,
+    outline_gap_um: float | None = None,
+    min_dissection_cellularity: float | None = None,
+    min_dissection_mm2: float | None = None,
+    group_by: str | Sequence[str] = (),
 ) -> list[SlideRow]:
     """Rebuild the figures and pages from the stored layers. What is not given stays as it was.
 
@@ -55,11 +59,15 @@ def report(
     clear_regions
         Set aside the regions that the results keep.
     roles
-        Maps the regions' classes to `bed`, `exclude` or `skip`.
+        Maps the regions' classes to `bed`, `exclude`, `measure` or `skip`.
     forget
         Slides that are to leave the batch.
     merge_distance_um, min_lesion_area_um2, sure_confidence, possible_confidence, trust_model
         The settings that turn layers into figures.
+    outline_gap_um, min_dissection_cellularity, min_dissection_mm2
+        Those for the whole tumour, and for the area to dissect.
+    group_by
+        Columns of the list by which each case is parted. `case` alone undoes that.
 
     Returns
     -------
@@ -76,6 +84,9 @@ def report(
         "sure_confidence": sure_confidence,
         "possible_confidence": possible_confidence,
         "trust_model": trust_model,
+        "outline_gap_um": outline_gap_um,
+        "min_dissection_cellularity": min_dissection_cellularity,
+        "min_dissection_mm2": min_dissection_mm2,
     }
     path, given = Path(path).resolve(), {k: v for k, v in measuring.items() if v is not None}
     changes = Measuring.checked(given, "report").model_dump(include={*given})
@@ -94,9 +105,11 @@ def report(
         batch = BatchStatus(out, writes)
         record = batch.record
         if is_one_slide and path.name not in record.slides:
-            if forget:
-                raise UsageError(f"{path} is in no batch; give --forget with the output folder")
+            if forget or group_by:
+                option = "--forget" if forget else "--group-by"
+                raise UsageError(f"{path} is in no batch; give {option} with the output folder")
             return _alone(path, regions, clear_regions, own_roles, changes)
+        batch.group_by([group_by] if isinstance(group_by, str) else group_by)
         record.roles |= own_roles
         leaving = [forget] if isinstance(forget, str) else forget
         names = [path.name] if is_one_slide else sorted(record.slides.keys() - {*leaving})
@@ -107,7 +120,7 @@ def report(
             record.give(changes)
         for name in names:
             record.slides[name].given.measuring |= changes
-        is_asked = not leaving or changes or regions or clear_regions or own_roles
+        is_asked = not (leaving or group_by) or changes or regions or clear_regions or own_roles
         with batch:
             failed = _rebuild_all(batch, names if is_asked else [], drawn, clear_regions, own_roles)
     if failed:

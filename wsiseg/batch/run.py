@@ -61,6 +61,7 @@ def _run(
         finish_all_publishing(out)
     status = BatchStatus(out, writes, {str(slide.path) for slide in call.slides})
     jobs = admit(call, status)
+    status.group_by(settings.group_by)
     if writes:
         start_log()
         files.append(stack.enter_context(_run_marker(out)))

@@ -61,6 +61,7 @@ class Settings(Measuring, ClusterSettings):
     fast: bool = False
     regions: Path | None = None
     roles: Annotated[dict[str, Role], AfterValidator(plain_roles)] = Field(default_factory=dict)
+    group_by: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     overwrite: bool = False
     drop: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     dry_run: bool = False

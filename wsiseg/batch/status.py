@@ -1,7 +1,7 @@
 """Keeps an output folder's record and tables current while a run or a report goes on."""
 
 import logging
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -11,7 +11,7 @@ from wsiseg.batch.own_files import replace_own, stand_in
 from wsiseg.errors import DamagedResult, OtherSlide, UsageError, one_line
 from wsiseg.notices import NOTICE, some_of
 from wsiseg.records import suggestion
-from wsiseg.reports.tables import INDEX_FILE, index_page, tables
+from wsiseg.reports.tables import INDEX_FILE, grouping_columns, index_page, tables
 from wsiseg.results.files import write_whole
 from wsiseg.results.publishing import WORK_FOLDER, discard_work, work_folder
 from wsiseg.results.record import RESCANNED, Entry, Given, read_record, write_record
@@ -129,6 +129,11 @@ class BatchStatus:
                 with suppress(OSError):
                     (self.out / name).rmdir()
 
+    def group_by(self, columns: Sequence[str]) -> None:
+        """Without any, the grouping stays as it was."""
+        if columns:
+            self.record.group_by = grouping_columns(columns, self.rows_of(self.record.slides))
+
     def preview(self, name: str, tissue_mm2: float | None, is_whole_field: bool) -> None:
         """For a dry run. Without an area, the slide is finished already."""
         if tissue_mm2 is not None:
@@ -185,10 +190,10 @@ class BatchStatus:
         if not (self._writes and (self._is_stale or with_page)):
             return
         rows = self.rows_of(sorted(self.record.slides))
-        files = tables(rows) if self._is_stale or self._held else {}
+        files = tables(rows, self.record.group_by) if self._is_stale or self._held else {}
         if with_page:
             notices = [*self._doubles(), *self._failures()]
-            files[INDEX_FILE] = index_page(self.out.name, rows, notices)
+            files[INDEX_FILE] = index_page(self.out.name, rows, notices, self.record.group_by)
         try:
             self._held = replace_own(self.out, self.record, files)
         finally:

@@ -13,7 +13,9 @@ def export(
     path: Annotated[
         Path, typer.Argument(metavar="DIR[/SLIDE]", help="An output folder, or one slide's folder.")
     ],
-    format: Annotated[str, typer.Option(help="geojson, ome-tiff, ome-zarr, xml, h5 or paip.")],
+    format: Annotated[
+        str, typer.Option(help="geojson, tumour, ome-tiff, ome-zarr, xml, h5 or paip.")
+    ],
     out: Annotated[Path, typer.Option(help="The file to write. For several slides, a folder.")],
     layer: Annotated[
         list[str] | None, typer.Option(help="A layer to export in place of the usual. Repeatable.")

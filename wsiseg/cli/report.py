@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wsiseg.cli.rows import print_rows
-from wsiseg.cli.segment import PossibleConfidence, RoleOptions, SureConfidence, roles_of
+from wsiseg.cli.segment import GroupBy, PossibleConfidence, RoleOptions, SureConfidence, roles_of
 from wsiseg.notices import NOTICE
 from wsiseg.progress import showing_log
 
@@ -24,6 +24,7 @@ def report(
         bool, Option("--clear-regions", help="Set aside the regions given before.")
     ] = False,
     role: RoleOptions = None,
+    group_by: GroupBy = None,
     forget: Annotated[
         list[str] | None, Option(help="Take this slide out of the tables. Its folder stays.")
     ] = None,
@@ -35,6 +36,15 @@ def report(
     ] = None,
     min_lesion_area_um2: Annotated[
         float | None, Option(help="Less tumour than this is a speck.")
+    ] = None,
+    outline_gap_um: Annotated[
+        float | None, Option(help="The whole tumour's boundary bridges gaps and bays below this.")
+    ] = None,
+    min_dissection_cellularity: Annotated[
+        float | None, Option(help="The share of tumour cells, 0 to 1, that a dissection needs.")
+    ] = None,
+    min_dissection_mm2: Annotated[
+        float | None, Option(help="The area that a dissection needs.")
     ] = None,
     sure_confidence: SureConfidence = None,
     possible_confidence: PossibleConfidence = None,
@@ -52,6 +62,10 @@ def report(
             trust_model=trust_model,
             merge_distance_um=merge_distance_um,
             min_lesion_area_um2=min_lesion_area_um2,
+            group_by=group_by or (),
+            outline_gap_um=outline_gap_um,
+            min_dissection_cellularity=min_dissection_cellularity,
+            min_dissection_mm2=min_dissection_mm2,
             sure_confidence=sure_confidence,
             possible_confidence=possible_confidence,
         )

@@ -10,6 +10,8 @@ SHOWN = [
     ("tissue", "tissue_mm2", "mm²"),
     ("tumour", "tumour_mm2", "mm²"),
     ("burden", "tumour_burden", "%"),
+    ("cellularity", "tumour_cellularity", "%"),
+    ("stroma", "stroma_share", "%"),
     ("possible lesions", "possible_lesion_count", ""),
 ]
 LEFT_OUT = [

@@ -19,9 +19,13 @@ SureConfidence = Annotated[
 PossibleConfidence = Annotated[
     float | None, Option(help="From this confidence, tumour is a possible lesion, for review.")
 ]
+GroupBy = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Part each case by this column of the list. `case` undoes it."),
+]
 RoleOptions = Annotated[
     list[str] | None,
-    Option(metavar="CLASS=ROLE", help="What a drawn class is for: bed, exclude, tissue or skip."),
+    Option(metavar="CLASS=ROLE", help="A drawn class is: bed, exclude, tissue, measure or skip."),
 ]
 
 
@@ -93,6 +97,7 @@ def segment(
         Option(help="Outlines of the tissue or a tumour bed, a mask, or a folder of them."),
     ] = None,
     role: RoleOptions = None,
+    group_by: GroupBy = None,
     keep_artefacts: Annotated[
         bool, Option("--keep-artefacts", help="Do not leave out ink, folds and blur.")
     ] = False,
@@ -122,6 +127,7 @@ def segment(
         "scheduler": scheduler,
         "regions": regions,
         "roles": roles_of(role),
+        "group_by": group_by or None,
         "drop": drop or None,
         "trust_model": trust_model,
         "sure_confidence": sure_confidence,

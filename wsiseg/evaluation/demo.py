@@ -12,6 +12,7 @@ from wsiseg.errors import UsageError, WsisegError
 from wsiseg.geometry import UM2_PER_MM2
 from wsiseg.progress import OnProgress
 from wsiseg.reports.slide_page import REPORT_FILE
+from wsiseg.results.summary import Measuring
 
 SLIDE_NAME = "drawn-demo.svs"
 
@@ -57,7 +58,11 @@ def demo(
         raise WsisegError(f"the demo ended as {row['status']}: {row['reason']}")
     envelopes = shapely.convex_hull(shapely.get_parts(drawing.tumour))
     corners = [shapely.get_coordinates(envelope) for envelope in envelopes]
-    whole_mm2 = shapely.area(envelopes).sum() / UM2_PER_MM2
+    radius_um = Measuring().outline_gap_um / 2
+    closed = drawing.tumour.buffer(radius_um, 64).buffer(-radius_um, 64)
+    whole_mm2 = (
+        sum(shapely.Polygon(it.exterior).area for it in shapely.get_parts(closed)) / UM2_PER_MM2
+    )
     truth = {
         "tissue_mm2": drawing.tissue_mm2,
         "tumour_mm2": drawing.tumour_mm2,

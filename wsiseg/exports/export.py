@@ -14,8 +14,10 @@ from wsiseg.exports.ome_tiff import write_ome_tiff
 from wsiseg.exports.ome_zarr import VERSIONS, write_ome_zarr
 from wsiseg.exports.paip import export_paip
 from wsiseg.exports.selection import choose_layers
+from wsiseg.exports.tumour import write_tumour
 from wsiseg.exports.xml import write_xml
 from wsiseg.results.result import Result, open_results
+from wsiseg.results.summary import FORMAT_VERSION
 
 Writer = Callable[[Result, Sequence[str], Path], None]
 log = logging.getLogger(__name__)
@@ -106,6 +108,7 @@ def _format(name: str, ome_zarr_version: str, h5: Writer) -> tuple[str, Writer]:
         "ome-tiff": (".ome.tiff", write_ome_tiff),
         "ome-zarr": (".ome.zarr", partial(write_ome_zarr, version=ome_zarr_version)),
         "xml": (".xml", write_xml),
+        "tumour": (".tumour.geojson", write_tumour),
         "h5": (".h5", h5),
     }
     if name not in formats:
@@ -140,6 +143,10 @@ def _refusal(result: Result, format: str, layers: list[str]) -> str | None:
         return f"{summary.slide} failed, so there is nothing to export ({summary.reason})"
     if not layers and format == "h5":
         return f"{summary.slide} has no embedding, and h5 holds only those"
+    if format == "tumour" and summary.format_version < FORMAT_VERSION:
+        return f"{summary.slide} was measured by an earlier wsiseg; first run `wsiseg report`"
+    if not layers and format == "tumour":
+        return f"{summary.slide} has no model of tumour"
     if not layers:
         return f"{summary.slide} has no objects, and XML holds only those"
     for name in layers:

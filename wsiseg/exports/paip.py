@@ -73,6 +73,7 @@ def _tumour_model(result: Result, asked: Sequence[str] | None) -> str:
 def _write_mask(result: Result, model: str, path: Path) -> None:
     grid, pyramid = result.frame.grid(), result.pyramid(model)
     tumour = result.summary.cards[model].tumour_labels
+    lumens = result.pyramid_for("lumens", model)
 
     def tiles() -> Iterator[Array]:
         for band in grid.region.split(TILE_PX * TILES_AT_ONCE, TILE_PX):
@@ -80,7 +81,8 @@ def _write_mask(result: Result, model: str, path: Path) -> None:
             yield from (mask[tile.within(band)] for tile in band.split(TILE_PX))
 
     def read(region: Region) -> Array:
-        return has_label(pyramid.read(region), tumour)
+        labelled = has_label(pyramid.read(region), tumour)
+        return labelled & (lumens.read(region) == 0) if lumens else labelled
 
     tifffile.imwrite(
         path,

@@ -30,6 +30,8 @@ def choose_layers(result: Result, format: str, asked: Sequence[str] | None) -> l
         kind = result.summary.layers[name].kind
         if format == "h5" and name not in _embeddings(result):
             raise UsageError(f"'{name}' is no embedding, and h5 holds only those")
+        if format == "tumour" and name not in _tumour_models(result):
+            raise UsageError(f"'{name}' is no model of tumour")
         if kind == "probabilities":
             raise UsageError(f"'{name}' holds {kind}; only labels and objects can be exported")
         if kind == "labels" and format == "xml":
@@ -43,7 +45,13 @@ def _embeddings(result: Result) -> list[str]:
     return [name for name in result.tile_layers if "features" in result.object_columns(name)]
 
 
+def _tumour_models(result: Result) -> list[str]:
+    return [name for name, card in result.summary.cards.items() if card.tumour_classes]
+
+
 def _default_layers(result: Result, format: str) -> list[str]:
+    if format == "tumour":
+        return _tumour_models(result)
     if format == "h5":
         return _embeddings(result)
     if format == "xml":

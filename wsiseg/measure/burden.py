@@ -1,14 +1,17 @@
 """One model's figures on one slide."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import shapely
 
 from wsiseg.geometry import UM2_PER_MM2, Region
-from wsiseg.measure.assessed import envelope_of, tissue_on, tissue_tiles
+from wsiseg.measure.areas import TumourAreas, View
+from wsiseg.measure.assessed import tissue_tiles
 from wsiseg.measure.foci import FocusFinder
 from wsiseg.measure.lesions import Judge, Verdicts
+from wsiseg.measure.outline import dimensions_mm, rings_of, whole_tumour
 from wsiseg.measure.tally import Tally, thinned
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
 from wsiseg.models.domain import SURE_SHARE
@@ -22,6 +25,15 @@ from wsiseg.threads import in_threads
 OUT_OF_DOMAIN_SHARE = 0.5
 # A burden from less of a drawn bed could pass for a complete response, so it is withheld.
 LEAST_BED_ASSESSED = 0.5
+# The boundary is also drawn with gaps so many times as wide, to show what depends on it.
+GAP_FACTORS = {"tumour_burden_tight": 0.5, "tumour_burden_loose": 2}
+
+
+def measure_model(
+    result: Result, model: str, outlines: Outlines, tissue_mm2: float
+) -> tuple[Figures, TumourAreas]:
+    burden = Burden(result, model, result.summary.cards[model], outlines)
+    return burden.figures(tissue_mm2), burden.areas
 
 
 class Burden:
@@ -31,6 +43,8 @@ class Burden:
         self._result, self._model, self._card, self._outlines = result, model, card, outlines
         self._measuring = result.summary.provenance.measuring
         self._tally = Tally(result, model, card, outlines)
+        # `figures` finds the tumour, if the model's answer counts.
+        self.areas = TumourAreas(result, model, outlines, (), shapely.Polygon())
 
     def figures(self, tissue_mm2: float) -> Figures:
         mm2, trusted = self._tally.mm2, self._measuring.trust_model
@@ -85,11 +99,18 @@ class Burden:
     def _tumour_figures(self) -> dict[str, Any]:
         tally = self._tally
         verdicts = [self._verdicts(finder) for finder in tally.finders]
+        own, gap_um, other_wholes = verdicts[0], self._measuring.outline_gap_um, {}
+        whole = self._outlines.included if tally.has_bed else _boundary(own, gap_um)
+        self.areas = replace(self.areas, footprints=own.footprints, whole=whole)
         if tally.has_bed or self._card.tumour_bed_classes:
             source = "regions" if tally.has_bed else "model"
-            wholes = [max(0.0, tally.mm2["bed"] - _possible_mm2(verdicts[0]))] * len(verdicts)
+            wholes = [max(0.0, tally.mm2["bed"] - _possible_mm2(own))] * len(verdicts)
         else:
-            source, wholes = "envelope", self._envelopes_mm2(verdicts)
+            others = [_boundary(view, gap_um) for view in verdicts[1:]]
+            others += [_boundary(own, gap_um * factor) for factor in GAP_FACTORS.values()]
+            source, areas = "envelope", self._assessed_mm2([whole, *others])
+            wholes = areas[: len(verdicts)]
+            other_wholes = dict(zip(GAP_FACTORS, areas[len(verdicts) :], strict=True))
         views = [self._view(*each) for each in zip(tally.finders, verdicts, wholes, strict=True)]
         values = {name: [view[name] for view in views if view[name] is not None] for name in RANGED}
         ranges = {
@@ -101,7 +122,18 @@ class Burden:
             views[0] |= self._bed_figures()
             if views[0]["tumour_burden"] is None:
                 ranges.pop("tumour_burden", None)
+        if not whole.is_empty:
+            largest = max(shapely.get_parts(whole), key=lambda part: part.area)
+            length_mm, width_mm = dimensions_mm(largest)
+            views[0] |= {"whole_tumour_length_mm": length_mm, "whole_tumour_width_mm": width_mm}
+        for name, area in other_wholes.items():
+            views[0][name] = min(1.0, views[0]["tumour_mm2"] / area) if area else None
+        has_lumens = self._result.summary.layer_for("lumens", self._model)
         return views[0] | {
+            "viable_tumour_from": "epithelium" if has_lumens else "labels",
+            "whole_tumour_um": rings_of(whole) if source == "envelope" else [],
+            "small_foci": own.small,
+            "small_focus_count": own.small_count,
             "whole_tumour_from": source,
             "lesions": verdicts[0].lesions,
             "possible_lesions": verdicts[0].possible,
@@ -133,6 +165,7 @@ class Burden:
         # Within a pathologist's tumour bed, specks are residual tumour and not strays.
         in_lesions = min(sum(lesion.area_mm2 for lesion in lesions), finder.total_mm2)
         tumour_mm2 = finder.total_mm2 if has_bed else in_lesions
+        whole_mm2 = max(whole_mm2, tumour_mm2) if whole_mm2 else 0
         has_burden, possible_mm2 = whole_mm2 and (lesions or has_bed), _possible_mm2(verdicts)
         return {
             "tumour_mm2": tumour_mm2,
@@ -148,29 +181,30 @@ class Burden:
             ),
         }
 
-    def _envelopes_mm2(self, verdicts: list[Verdicts]) -> list[float]:
-        """For each view, the assessed tissue within the envelope of any of its lesions."""
-        grid = self._tally.finders[0].grid
-        envelopes = [envelope_of(view.lesions) for view in verdicts]
+    def _assessed_mm2(self, shapes: list[shapely.Geometry]) -> list[float]:
+        """The assessed tissue within each. Only the first needs every pixel."""
+        grid = self.areas.grid
+        coarse = grid.at(grid.mpp * MEMBER_STRIDE_PX)
 
         def areas(tile: Region) -> list[float]:
-            tissue = tissue_on(self._result, self._model, self._outlines, grid, tile)
-            assessed = tissue.assessed(self._measuring.trust_model)
-            coarse = tile.coarser(MEMBER_STRIDE_PX), thinned(assessed)
-            places = [(tile, assessed), *[coarse] * (len(envelopes) - 1)]
+            assessed = View(self.areas, grid, tile).assessed
+            places = [(grid, tile, assessed)]
+            places += [(coarse, tile.coarser(MEMBER_STRIDE_PX), thinned(assessed))] * len(shapes)
             return [
-                finder.grid.area_mm2(mask & rasterise(envelope, finder.grid, region), region)
-                for envelope, finder, (region, mask) in zip(
-                    envelopes, self._tally.finders, places, strict=True
-                )
+                own.area_mm2(mask & rasterise(shape, own, region), region)
+                for shape, (own, region, mask) in zip(shapes, places, strict=False)
             ]
 
         def is_reached(tile: Region) -> bool:
             edges_um = np.array([tile.x, tile.y, tile.right, tile.bottom]) * grid.mpp
-            return bool(shapely.intersects(envelopes, shapely.box(*edges_um)).any())
+            return bool(shapely.intersects(shapes, shapely.box(*edges_um)).any())
 
         tiles = filter(is_reached, tissue_tiles(self._result, grid))
-        return [*map(float, sum(in_threads(areas, tiles), np.zeros(len(envelopes))))]
+        return [*map(float, sum(in_threads(areas, tiles), np.zeros(len(shapes))))]
+
+
+def _boundary(verdicts: Verdicts, gap_um: float) -> shapely.Geometry:
+    return whole_tumour(verdicts.lesions, verdicts.footprints, gap_um)
 
 
 def _possible_mm2(verdicts: Verdicts) -> float:

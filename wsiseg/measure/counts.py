@@ -1,48 +1,86 @@
-"""The figures of methods that need no model: objects counted from their tables, and areas."""
+"""Objects counted from their tables: on the slide, in each drawn region, and as a map."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 import shapely
 
-from wsiseg.geometry import UM2_PER_MM2, Array, Grid, Region
-from wsiseg.measure.assessed import TILE_PX, tissue_on
+from wsiseg.geometry import UM2_PER_MM2, Array, Grid
+from wsiseg.measure.cellularity import Cells
+from wsiseg.measure.places import NOT_ASSESSED, Placed, pixels_of
 from wsiseg.results.result import Result
 from wsiseg.results.summary import Figures, ObjectCounts
 from wsiseg.slides.outlines import Outlines
 
-NOT_ASSESSED = "not assessed"
 DENSITY_SIGMA_UM = 25
 LEAST_DENSITY_SIGMA_PX = 2
 
 
-def count_objects(
-    result: Result,
-    name: str,
-    outlines: Outlines,
-    searched_mm2: float | None,
-    models: dict[str, Figures],
-) -> ObjectCounts:
-    count, area_um2 = 0, 0.0
-    classes = {
-        model: Counter(dict.fromkeys([*figures.class_mm2, NOT_ASSESSED], 0))
-        for model, figures in models.items()
-    }
-    for x, y, areas in object_rows(result, name, outlines):
-        count, area_um2 = count + len(areas), area_um2 + areas.sum()
+@dataclass
+class Sums:
+    """Of the objects in one area that are not excluded. Counters are by label."""
+
+    count: int = 0
+    area_um2: float = 0
+    types: Counter[int] = field(default_factory=Counter)
+    classes: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    assessed: Counter[str] = field(default_factory=Counter)
+    tumour_cells: Counter[str] = field(default_factory=Counter)
+
+    def add(self, placed: Placed, rows: Array) -> None:
+        rows = rows[~placed.is_excluded[rows]]
+        self.count += len(rows)
+        self.area_um2 += placed.areas[rows].sum()
+        self.types.update(dict(enumerate(np.bincount(placed.types[rows]).tolist())))
+        for model, own in placed.models.items():
+            self.classes[model].update(dict(enumerate(np.bincount(own.labels[rows]).tolist())))
+            self.assessed[model] += int(own.is_assessed[rows].sum())
+            self.tumour_cells[model] += int(own.is_tumour_cell[rows].sum())
+
+    def counts(
+        self, result: Result, name: str, searched_mm2: float | None, models: Mapping[str, Figures]
+    ) -> ObjectCounts:
+        per_class, typed = {}, result.summary.types_of(name)
         for model, figures in models.items():
-            if figures.class_mm2:
-                classes[model].update(_classes_at(result, model, outlines, x, y))
-            else:  # The model does not know this tissue.
-                classes[model][NOT_ASSESSED] += len(areas)
-    return ObjectCounts(
-        count=count,
-        per_mm2=count / searched_mm2 if searched_mm2 else None,
-        mean_area_um2=area_um2 / count if count and result.frame.has_scale else None,
-        per_class={model: dict(counts) for model, counts in classes.items()},
-    )
+            classes, counts = result.summary.layers[model].classes, self.classes[model]
+            named = {it: counts[label] for label, it in enumerate(classes) if figures.class_mm2}
+            per_class[model] = named | {NOT_ASSESSED: counts[len(classes)]}
+        has_size = self.count and result.frame.has_scale
+        return ObjectCounts(
+            count=self.count,
+            per_mm2=self.count / searched_mm2 if searched_mm2 else None,
+            mean_area_um2=self.area_um2 / self.count if has_size else None,
+            per_class=per_class,
+            per_type={it: self.types[n] for n, it in enumerate(typed.classes) if n}
+            if typed
+            else {},
+        )
+
+
+class Census:
+    """One layer's objects. `keeps_cells` holds on to those in each model's whole tumour."""
+
+    def __init__(self, keeps_cells: bool) -> None:
+        self.slide = Sums()
+        self.regions: dict[int, Sums] = defaultdict(Sums)
+        self._keeps_cells = keeps_cells
+        self._cells: dict[str, list[tuple[Array, Array, Array]]] = defaultdict(list)
+
+    def add(self, placed: Placed) -> None:
+        self.slide.add(placed, np.arange(len(placed.ids)))
+        for index, rows in placed.regions.items():
+            self.regions[index].add(placed, rows)
+        for model, own in placed.models.items() if self._keeps_cells else ():
+            rows = own.is_in_whole
+            points = placed.points[rows].astype(np.float32)
+            self._cells[model].append((points, own.is_tumour_cell[rows], own.lesions[rows]))
+
+    def cells(self, model: str) -> Cells:
+        none = np.zeros((0, 2), np.float32), np.zeros(0, bool), np.zeros(0, np.int32)
+        return Cells(*map(np.concatenate, zip(none, *self._cells[model], strict=True)))
 
 
 def object_rows(result: Result, name: str, outlines: Outlines) -> Iterator[Array]:
@@ -53,40 +91,11 @@ def object_rows(result: Result, name: str, outlines: Outlines) -> Iterator[Array
         yield columns[:, ~shapely.contains_xy(outlines.excluded, *columns[:2])]
 
 
-def _classes_at(
-    result: Result, model: str, outlines: Outlines, x: Array, y: Array
-) -> dict[str, int]:
-    layer, names = result.pyramid(model), [*result.summary.layers[model].classes, NOT_ASSESSED]
-    trusted = result.summary.provenance.measuring.trust_model
-    columns, rows = _pixels(layer.grid, x, y)
-    tiles = rows // TILE_PX * layer.grid.region.width + columns // TILE_PX
-    counts = np.zeros(len(names), int)
-    for tile in np.unique(tiles):
-        own_x, own_y = columns[tiles == tile], rows[tiles == tile]
-        box = Region.between(
-            *map(int, (own_x.min(), own_y.min(), own_x.max() + 1, own_y.max() + 1))
-        )
-        tissue, at = (
-            tissue_on(result, model, outlines, layer.grid, box),
-            (own_y - box.y, own_x - box.x),
-        )
-        labels = np.where(tissue.assessed(trusted)[at], layer.read(box)[at], len(names) - 1)
-        counts += np.bincount(labels, minlength=len(names))
-    return dict(zip(names, counts.tolist(), strict=True))
-
-
-def _pixels(grid: Grid, x: Array, y: Array) -> tuple[Array, Array]:
-    height, width = grid.region.shape
-    return (x / grid.mpp).astype(int).clip(0, width - 1), (y / grid.mpp).astype(int).clip(
-        0, height - 1
-    )
-
-
 def density_map(result: Result, name: str, outlines: Outlines, grid: Grid, tissue: Array) -> Array:
     """Objects per mm² of the `tissue` around each pixel of a small grid, and 0 off the tissue."""
     counts = np.zeros(grid.region.shape, np.float32)
     for x, y, _ in object_rows(result, name, outlines):
-        np.add.at(counts, _pixels(grid, x, y)[::-1], np.float32(1))
+        np.add.at(counts, pixels_of(grid, x, y)[::-1], np.float32(1))
     sigma = max(DENSITY_SIGMA_UM / grid.mpp, LEAST_DENSITY_SIGMA_PX)
     # Blurring a shrunken copy keeps a wide Gaussian cheap.
     size = grid.region.shape[::-1]

@@ -5,13 +5,15 @@ from functools import cache
 
 import cv2
 import numpy as np
+import shapely
 
 from wsiseg.figures import OF_AREAS, OF_CLUSTERS, Figure
 from wsiseg.geometry import Array
+from wsiseg.measure.areas import tiles_of
 from wsiseg.measure.assessed import tissue_on, tissue_tiles
 from wsiseg.results.result import TISSUE_LAYER, Result
 from wsiseg.results.summary import MeasuredFigure, ObjectCounts, SpeckCluster
-from wsiseg.slides.outlines import Outlines
+from wsiseg.slides.outlines import Outlines, rasterise
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class Counted:
 
 
 def measure_figures(
-    result: Result, outlines: Outlines, counted: Counted
+    result: Result, outlines: Outlines, counted: Counted, within: shapely.Geometry | None = None
 ) -> dict[str, MeasuredFigure]:
-    areas = cache(lambda layer: label_mm2(result, layer, outlines))
+    areas = cache(lambda layer: label_mm2(result, layer, outlines, within))
     measured = {}
     for run in result.summary.provenance.methods.values():
         for figure in run.figures:
@@ -46,15 +48,18 @@ def measure_figures(
     return measured
 
 
-def label_mm2(result: Result, name: str, outlines: Outlines) -> Array:
+def label_mm2(
+    result: Result, name: str, outlines: Outlines, within: shapely.Geometry | None
+) -> Array:
     """Each label's area on the tissue that counts. All objects are label 1."""
     layer, stored = result.pyramid(name), result.summary.layers[name]
     grid = min(layer.grid, result.pyramid(TISSUE_LAYER).grid, key=lambda grid: grid.mpp)
     areas = np.zeros(len(stored.classes))
-    for tile in tissue_tiles(result, grid):
+    for tile in tiles_of(within, grid) if within else tissue_tiles(result, grid):
         labels = layer.sample(grid, tile, level=0)
         labels = (labels > 0).view(np.uint8) if stored.kind == "objects" else labels
         labels = labels * tissue_on(result, None, outlines, grid, tile).familiar
+        labels = labels * rasterise(within, grid, tile) if within else labels
         present = cv2.calcHist([labels], [0], None, [256], [0, 256]).ravel()
         for label in np.flatnonzero(present[1:]) + 1:
             areas[label] += grid.area_mm2(labels == label, tile)
@@ -76,11 +81,13 @@ def _of_area(
 
 def _of_objects(figure: Figure, counted: Counted) -> tuple[float | None, float | None]:
     objects = counted.objects[figure.layer]
-    if figure.statistic == "density":
-        return objects.per_mm2, counted.searched_mm2
     if figure.statistic == "mean area":
         return objects.mean_area_um2, objects.count
-    return objects.count, None
+    types = objects.per_type.keys() & {*figure.classes}
+    count = sum(objects.per_type[name] for name in types) if types else objects.count
+    if figure.statistic == "density":
+        return count / counted.searched_mm2 if counted.searched_mm2 else None, counted.searched_mm2
+    return count, None
 
 
 def _of_clusters(figure: Figure, clusters: list[SpeckCluster]) -> int | None:

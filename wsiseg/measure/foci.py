@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from wsiseg.geometry import Array, Grid, Region, cell_sums
+from wsiseg.measure.footprint import Patch, footprint_cell_px
 from wsiseg.measure.pools import FoundPools, convex_hull
 from wsiseg.measure.stitching import Stitcher
 from wsiseg.models.confidence import LEVELS
@@ -20,6 +21,8 @@ from wsiseg.results.summary import Measuring
 # A gap is judged to within about one cell, and a cell is at most this share of the merge distance.
 CELL_SHARE = 1 / 16
 LARGEST_CELL_PX = 64
+# About one cell.
+SMALLEST_FOCUS_UM2 = 100
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Focus:
     histogram: Array
     # The pieces of pools that it touches.
     pools: frozenset[int]
+    # Without its lumens.
+    viable_px: int
+    patches: tuple[Patch, ...]
 
     @property
     def pixels(self) -> float:
@@ -51,12 +57,13 @@ class FoundFoci:
 class FocusFinder:
     """Adds tiles row by row. Their corners must be multiples of LARGEST_CELL_PX.
 
-    It keeps the foci that are large enough for a lesion or touch a pool. The others are specks.
+    It keeps the foci that touch a pool or are large enough: for a lesion, or to be listed.
     """
 
-    def __init__(self, grid: Grid, measuring: Measuring) -> None:
+    def __init__(self, grid: Grid, measuring: Measuring, keeps_small: bool = True) -> None:
         self.grid, self.total_mm2 = grid, 0.0
-        self._least_px = measuring.min_lesion_area_um2 / grid.mpp**2
+        least_um2 = SMALLEST_FOCUS_UM2 if keeps_small else measuring.min_lesion_area_um2
+        self._least_px = least_um2 / grid.mpp**2
         merge_px = measuring.merge_distance_um / grid.mpp
         self._cell_px = min(LARGEST_CELL_PX, 2 ** int(math.log2(max(1.0, merge_px * CELL_SHARE))))
         reach = max(0.0, (merge_px / self._cell_px - 0.5) / 2)
@@ -68,11 +75,17 @@ class FocusFinder:
         )
 
     def find(
-        self, tile: Region, tumour: Array, probability: Array, pools: FoundPools | None = None
+        self,
+        tile: Region,
+        tumour: Array,
+        probability: Array,
+        pools: FoundPools | None = None,
+        viable: Array | None = None,
     ) -> FoundFoci | None:
         """The part of the work that needs no other tile, and so can run in any thread."""
         if not tumour.any():
             return None
+        viable = tumour if viable is None else viable
         counts = np.pad(cell_sums(tumour, self._cell_px), self._margin)
         window = tile.coarser(self._cell_px).grown(self._margin)
         is_held = counts > 0
@@ -93,9 +106,14 @@ class FocusFinder:
             own = reached & tumour[box.within(tile)]
             histogram = _histogram(probability[box.within(tile)], own)
             pieces[label] = Focus(
-                moments[label].copy(), _hull(own, box), histogram, frozenset(touched.get(label, ()))
+                moments[label].copy(),
+                _hull(own, box),
+                histogram,
+                frozenset(touched.get(label, ())),
+                int(np.count_nonzero(own & viable[box.within(tile)])),
+                (Patch.of(own, box, footprint_cell_px(self.grid.mpp)),),
             )
-        return FoundFoci(self.grid.area_mm2(tumour, tile), window, labels, pieces)
+        return FoundFoci(self.grid.area_mm2(viable, tile), window, labels, pieces)
 
     def add(self, found: FoundFoci | None, pool_ids: Mapping[int, int]) -> None:
         """`pool_ids` is what the pools' finder returned for the same tile."""
@@ -153,4 +171,6 @@ def _joined(one: Focus, other: Focus) -> Focus:
         convex_hull(one.hull, other.hull),
         one.histogram + other.histogram,
         one.pools | other.pools,
+        one.viable_px + other.viable_px,
+        one.patches + other.patches,
     )

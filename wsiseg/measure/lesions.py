@@ -8,12 +8,13 @@ import shapely
 
 from wsiseg.geometry import UM2_PER_MM2
 from wsiseg.measure.foci import Focus
+from wsiseg.measure.footprint import Footprint, footprint_cell_px
 from wsiseg.measure.pools import Pool, PoolFinder, convex_hull
 from wsiseg.models.card import LesionCalibration
 from wsiseg.models.confidence import certainty, confidence
 from wsiseg.results.summary import Lesion, Measuring
 
-MOST_DISMISSED = 50
+MOST_DISMISSED, MOST_SMALL = 50, 200
 # A quarter of a pixel beyond the outermost centres holds them all and hardly any others.
 PIXEL_CORNERS = np.array([(-0.25, -0.25), (-0.25, 0.25), (0.25, -0.25), (0.25, 0.25)])
 
@@ -27,6 +28,11 @@ class Verdicts:
     # The surest MOST_DISMISSED, out of `dismissed_count`.
     dismissed: list[Lesion]
     dismissed_count: int
+    # The same for the foci that are too small for a lesion.
+    small: list[Lesion]
+    small_count: int
+    # Those of `lesions`.
+    footprints: list[Footprint]
 
 
 @dataclass(frozen=True)
@@ -56,14 +62,27 @@ class Judge:
         for each in alone:
             is_out = self._is_large(each.pixels) and self._is_dismissed(each)
             (dismissed if is_out else joining).append(each)
-        joined = (self._together(*group) for group in _by_pools(joining, pools))
-        standing = sorted(filter(None, joined), key=lambda each: -each.pixels)
+        standing: list[_Candidate] = []
+        small: list[_Candidate] = []
+        for parts, own_pools in _by_pools(joining, pools):
+            if joined := self._together(parts, own_pools):
+                standing.append(joined)
+            else:
+                small += parts
+        sure = sorted(filter(self._is_sure, standing), key=lambda each: -each.pixels)
         return Verdicts(
-            self._numbered(filter(self._is_sure, standing)),
+            self._numbered(sure),
             self._numbered(_surest_first(each for each in standing if not self._is_sure(each))),
             self._numbered(_surest_first(dismissed)[:MOST_DISMISSED]),
             len(dismissed),
+            self._numbered(_surest_first(small)[:MOST_SMALL]),
+            len(small),
+            [*map(self._footprint, sure)],
         )
+
+    def _footprint(self, candidate: _Candidate) -> Footprint:
+        patches = [patch for focus in candidate.foci for patch in focus.patches]
+        return Footprint(self.mpp * footprint_cell_px(self.mpp), patches, candidate.pools)
 
     def _together(self, parts: list[_Candidate], pools: list[Pool]) -> _Candidate | None:
         """As certain as the surest parts that make up a lesion's least area between them.
@@ -106,7 +125,7 @@ class Judge:
         envelope = shapely.multipoints(corners * mpp).convex_hull
         return Lesion(
             id=number,
-            area_mm2=pixels * mpp**2 / UM2_PER_MM2,
+            area_mm2=sum(focus.viable_px for focus in foci) * mpp**2 / UM2_PER_MM2,
             longest_diameter_mm=diameter_px * mpp / 1000,
             x_um=sum_x / pixels * mpp,
             y_um=sum_y / pixels * mpp,

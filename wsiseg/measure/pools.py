@@ -26,6 +26,8 @@ CELL_CORNERS = np.array([(0.2, 0.2), (0.2, 0.8), (0.8, 0.2), (0.8, 0.8)])
 class Pool:
     area_mm2: float
     hull_um: Array
+    # (n, 2) for each of its pieces.
+    points_um: tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,8 @@ class PoolFinder:
     def _piece(self, solid: Array, core: Region) -> Pool:
         cells = np.argwhere(solid)[:, ::-1] + (core.x, core.y)
         corners_um = (cells[:, None] + CELL_CORNERS).reshape(-1, 2) * self._cells.mpp
-        return Pool(len(cells) * self._cells.mpp**2 / UM2_PER_MM2, convex_hull(corners_um))
+        area_mm2 = len(cells) * self._cells.mpp**2 / UM2_PER_MM2
+        return Pool(area_mm2, convex_hull(corners_um), (corners_um,))
 
 
 def convex_hull(*points: Array) -> Array:
@@ -116,4 +119,5 @@ def convex_hull(*points: Array) -> Array:
 
 
 def _joined(one: Pool, other: Pool) -> Pool:
-    return Pool(one.area_mm2 + other.area_mm2, convex_hull(one.hull_um, other.hull_um))
+    hull_um = convex_hull(one.hull_um, other.hull_um)
+    return Pool(one.area_mm2 + other.area_mm2, hull_um, one.points_um + other.points_um)

@@ -1,38 +1,69 @@
 """Fills a summary with figures and a status."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
 
 from wsiseg.geometry import UM2_PER_MM2
+from wsiseg.measure.areas import TumourAreas
 from wsiseg.measure.assessed import TILE_PX, tissue_on, tissue_tiles
-from wsiseg.measure.burden import Burden
+from wsiseg.measure.burden import measure_model
+from wsiseg.measure.cellularity import CellularityMap, add_cellularity, cellularity_map
 from wsiseg.measure.clusters import measure_clusters
-from wsiseg.measure.counts import count_objects
+from wsiseg.measure.composition import composition_of
+from wsiseg.measure.counts import Census
+from wsiseg.measure.dissection import dissection_figures
+from wsiseg.measure.drawn import region_rows
 from wsiseg.measure.figures import Counted, measure_figures
+from wsiseg.measure.place_table import place_writer
+from wsiseg.measure.places import placed_objects
 from wsiseg.measure.status import why_partial, why_spoilt
-from wsiseg.results.result import ARTEFACTS_LAYER, TISSUE_LAYER, UNREADABLE_LAYER, Result
+from wsiseg.measure.stroma import stroma_figures
+from wsiseg.results.result import (
+    ARTEFACTS_LAYER,
+    TISSUE_LAYER,
+    UNREADABLE_LAYER,
+    Result,
+    places_file,
+)
 from wsiseg.results.summary import FORMAT_VERSION, STANDING_FIGURES, Figures, Provenance, Summary
 from wsiseg.slides.outlines import Outlines
 
 ALL_BUT_ROUNDING = 0.999
 
 
-def measure(result: Result, outlines: Outlines) -> Summary:
+@dataclass(frozen=True)
+class Measured:
+    summary: Summary
+    # By model.
+    cellularity: dict[str, CellularityMap]
+    # The tables of where objects lie, by their names in the result.
+    files: dict[str, Path]
+
+
+def measure(result: Result, outlines: Outlines, folder: Path) -> Measured:
+    """Tables are written in `folder`."""
     tissue_mm2, provenance = _area_mm2(result, TISSUE_LAYER), result.summary.provenance
     unreadable_mm2, artefact_mm2, excluded_mm2 = _left_out_mm2(result, outlines)
-    models = {
-        name: Burden(result, name, card, outlines).figures(tissue_mm2)
-        for name, card in result.summary.cards.items()
+    tumours = {
+        name: measure_model(result, name, outlines, tissue_mm2) for name in result.summary.cards
     }
+    models = {name: figures for name, (figures, _) in tumours.items()}
     is_field, has_scale = result.summary.source.is_whole_field, result.frame.has_scale
     searched_mm2 = None if is_field else tissue_mm2
     rows = list(models.values()) or [Figures(tissue_mm2=searched_mm2)]
     if searched_mm2:
         searched_mm2 = max(0.0, searched_mm2 - unreadable_mm2 - artefact_mm2 - excluded_mm2)
+    counted = [name for name in result.summary.findings if name in result.object_layers]
+    files = {name: folder / places_file(name) for name in counted if tumours or outlines.areas}
+    censuses = {name: _census(result, name, outlines, tumours, files.get(name)) for name in counted}
     objects = {
-        name: count_objects(result, name, outlines, searched_mm2, models)
-        for name in result.summary.findings
-        if name in result.object_layers
+        name: census.slide.counts(result, name, searched_mm2, models)
+        for name, census in censuses.items()
     }
+    cells = censuses.get(result.summary.cell_layer or "")
+    maps = {name: _add_composition(*own, cells) for name, own in tumours.items()}
     clusters = measure_clusters(result, outlines)
     figures = measure_figures(result, outlines, Counted(searched_mm2, objects, clusters))
     for row in rows:
@@ -61,9 +92,50 @@ def measure(result: Result, outlines: Outlines) -> Summary:
         row.reason = "; ".join(filter(None, [row.reason, *_remarks(row, provenance)]))
     worst = next((row for row in rows if row.status != "done"), rows[0])
     update = dict(rows[0]) | {"status": worst.status, "reason": worst.reason, "models": models}
-    return result.summary.model_copy(
-        update=update | {"objects": objects, "figures": figures, "format_version": FORMAT_VERSION}
+    update |= {"objects": objects, "figures": figures, "format_version": FORMAT_VERSION}
+    update["drawn_regions"] = [*region_rows(result, outlines, tumours, censuses, clusters)]
+    return Measured(
+        result.summary.model_copy(update=update),
+        {name: each for name, each in maps.items() if each},
+        {path.name: path for path in files.values()},
     )
+
+
+def _census(
+    result: Result,
+    name: str,
+    outlines: Outlines,
+    tumours: Mapping[str, tuple[Figures, TumourAreas]],
+    file: Path | None,
+) -> Census:
+    census = Census(keeps_cells=name == result.summary.cell_layer)
+    with place_writer(file, result.summary, name, outlines) if file else nullcontext() as write:
+        for placed in placed_objects(result, name, outlines, tumours):
+            census.add(placed)
+            if write:
+                write(placed)
+    return census
+
+
+def _add_composition(
+    figures: Figures, areas: TumourAreas, census: Census | None
+) -> CellularityMap | None:
+    """Adds the stroma, the cellularity and the area to dissect, as far as they can be had."""
+    if areas.whole.is_empty or not (census or areas.card.stroma_labels):
+        return None
+    if figures.tumour_burden is None:  # So little was assessed that it was withheld.
+        return None
+    composition, local, found = composition_of(areas), None, {}
+    if areas.card.stroma_labels:
+        found = stroma_figures(composition, figures.tumour_mm2 or 0)
+    if census:
+        add_cellularity(figures, cells := census.cells(areas.model))
+        local = cellularity_map(composition, cells)
+        measuring = areas.result.summary.provenance.measuring
+        found |= dissection_figures(composition, local, cells, measuring)
+    for name, value in found.items():
+        setattr(figures, name, value)
+    return local
 
 
 def _remarks(row: Figures, provenance: Provenance) -> Iterator[str]:

@@ -45,6 +45,7 @@ class Tally:
         self._compartments = (
             result.pyramid_for("compartments", model) if card.compartments else None
         )
+        self._lumens = result.pyramid_for("lumens", model)
         self._foreign = result.pyramid_for("foreign", model)
         self._adjoining = [[*card.compartments].index(n) for n in card.adjoining_compartments]
         self._evidence = np.zeros((len(card.classes), 2))
@@ -55,7 +56,8 @@ class Tally:
         self.finders = [FocusFinder(self._grid, measuring)]
         if card.architecture and self._disputes:
             self.finders += [
-                FocusFinder(self._disputes.grid, measuring) for _ in card.architecture.members
+                FocusFinder(self._disputes.grid, measuring, keeps_small=False)
+                for _ in card.architecture.members
             ]
         self.pools = None
         if (compartments := self._compartments) and self._adjoining:
@@ -134,10 +136,12 @@ class Tally:
                 (coarse, agreed | (votes >> member & 1 == 1), probability)
                 for member in range(len(self.finders) - 1)
             ]
+        is_empty = self._lumens.read(tile) > 0 if self._lumens and tumour.any() else None
         if self._compartments:
             compartments, on_tissue = self._compartments.read(coarse), thinned(assessed)
+            solid = compartments if is_empty is None else compartments * ~thinned(is_empty)
             tally.compartment_mm2 = {
-                name: self._compartments.grid.area_mm2((compartments == label) & on_tissue, coarse)
+                name: self._compartments.grid.area_mm2((solid == label) & on_tissue, coarse)
                 for label, name in enumerate(self._card.compartments)
             }
             if self.pools and (
@@ -145,10 +149,11 @@ class Tally:
                 or self.pools.fills_a_cell(has_label(compartments, self._adjoining))
             ):
                 tally.pools = self.pools.find(coarse)
-        tally.foci = [
-            finder.find(*view, tally.pools)
-            for finder, view in zip(self.finders, views, strict=True)
-        ]
+        for finder, (region, mask, probability) in zip(self.finders, views, strict=True):
+            viable = None
+            if is_empty is not None:
+                viable = mask > (is_empty if region is tile else thinned(is_empty))
+            tally.foci.append(finder.find(region, mask, probability, tally.pools, viable))
         return tally
 
     def _probability(self, tile: Region, tumour: Array) -> Array:

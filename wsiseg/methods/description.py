@@ -5,7 +5,7 @@ from typing import get_args
 
 from wsiseg.errors import UsageError
 from wsiseg.figures import Figure, usual_figures
-from wsiseg.layers import FINDINGS
+from wsiseg.layers import FINDINGS, types_of
 from wsiseg.methods.base import Accepts, Method
 
 FINEST_MPP, COARSEST_MPP = 0.01, 1000
@@ -40,6 +40,7 @@ def _problem(method: Method) -> str | None:
     for figure in figures_of(method):
         if figure.layer not in layers or layers[figure.layer].role not in FINDINGS:
             return f"has no answer '{figure.layer}' to measure {figure.name} on"
-        if reason := figure.why_not_of(layers[figure.layer]):
+        own = layers[figure.layer]
+        if reason := figure.why_not_of(own, types_of(own, method.layers)):
             return f"cannot measure {figure.name}, since {reason}"
     return None

@@ -140,7 +140,7 @@ class Card(Strict):
     # What makes objects of the maps of a model of instances.
     decoder: Decoder | None = None
     # Each has a logit in the last channels, after the decoder's maps.
-    object_types: tuple[str, ...] = Field((), max_length=254)
+    object_types: tuple[str, ...] = Field((), max_length=127)
     # Those that are tumour cells where they lie in another model's tumour.
     tumour_types: tuple[str, ...] = ()
     accepts: Literal["H&E", "brightfield"] = "H&E"
@@ -183,7 +183,9 @@ class Card(Strict):
             raise ValueError("compartments must part at least one class")
         if self.answer_labels[0]:
             raise ValueError("the first compartment must be the glass, and part of the background")
-        if unknown := {*self.adjoining_compartments, *self.stroma_compartments} - {*self.compartments}:
+        if unknown := {*self.adjoining_compartments, *self.stroma_compartments} - {
+            *self.compartments
+        }:
             raise ValueError(f"{sorted(unknown)} are not among the compartments")
         if self.architecture and (self.window_px | self.stride_px) % FEATURE_CELL_PX:
             raise ValueError(f"window_px and stride_px must be multiples of {FEATURE_CELL_PX}")

@@ -27,7 +27,7 @@ from wsiseg.errors import OtherSlide, SlideError, UnsuitedSlide
 from wsiseg.geometry import BoxUm
 from wsiseg.measure.regions import stored_regions
 from wsiseg.methods.base import Method
-from wsiseg.pipeline.reporting import REPORT_FILES, stage_report
+from wsiseg.pipeline.reporting import REPORT_FILES, occasional_files, stage_report
 from wsiseg.results.publishing import Changes, publish
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.results.result import (
@@ -37,7 +37,7 @@ from wsiseg.results.result import (
     UNREADABLE_LAYER,
     Result,
 )
-from wsiseg.results.summary import SUMMARY_FILE, Measuring, Summary, read_summary
+from wsiseg.results.summary import FORMAT_VERSION, SUMMARY_FILE, Measuring, Summary, read_summary
 from wsiseg.slides.roles import Drawn
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,10 @@ def _has_pages(job: SlideJob, result: Result) -> bool:
     written = [SUMMARY_FILE, *REPORT_FILES, *([stored.file] if stored else [])]
     if UNREADABLE_LAYER in summary.layers:
         written.append(summary.layers[UNREADABLE_LAYER].path)
-    if not result.manifest or result.manifest.slide != job.folder.name or result.damaged(written):
+    if not result.manifest or summary.format_version < FORMAT_VERSION:
+        return False
+    written += result.manifest.files.keys() & occasional_files(summary)
+    if result.manifest.slide != job.folder.name or result.damaged(written):
         return False
     wanted = _regions(job, summary, is_same_slide=True)
     if not (wanted and stored):

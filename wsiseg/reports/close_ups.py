@@ -27,6 +27,7 @@ class CloseUps:
     # Each in its surroundings, and its surest part with nothing drawn over the cells.
     possible: list[tuple[Lesion, Array, Array]] = field(default_factory=list)
     doubts: list[Array] = field(default_factory=list)
+    small: list[tuple[Lesion, Array]] = field(default_factory=list)
 
 
 def close_ups(painter: Painter, slide: Slide, figures: Figures) -> CloseUps:
@@ -37,16 +38,17 @@ def close_ups(painter: Painter, slide: Slide, figures: Figures) -> CloseUps:
             for each in figures.possible_lesions[:POSSIBLE_LESIONS_PICTURED]
         ],
         [_disputed(painter, slide, each) for each in figures.doubts[:CLOSE_UPS]],
+        [(each, _detail(painter, slide, each)) for each in figures.small_foci[:CLOSE_UPS]],
     )
 
 
 def _whole(painter: Painter, slide: Slide, lesion: Lesion, least_um: float = 0) -> Array:
     centre, side_um = _extent(lesion)
-    return painter.outlined(*_read(slide, centre, max(1.15 * side_um, least_um)))[0]
+    return painter.outlined(*read_square(slide, centre, max(1.15 * side_um, least_um)))[0]
 
 
 def _disputed(painter: Painter, slide: Slide, doubt: Doubt) -> Array:
-    view = _read(slide, np.array([doubt.x_um, doubt.y_um]), 1.5 * doubt.side_um)
+    view = read_square(slide, np.array([doubt.x_um, doubt.y_um]), 1.5 * doubt.side_um)
     return painter.outlined(*view, disputes=True)[0]
 
 
@@ -61,7 +63,7 @@ def _detail(painter: Painter, slide: Slide, lesion: Lesion) -> Array:
     )
     row, column = np.unravel_index((density * probability).argmax(), density.shape)
     densest = (np.array([region.x + column, region.y + row]) + 0.5) * grid.mpp
-    rgb, grid, _ = _read(slide, densest, DETAIL_UM)
+    rgb, grid, _ = read_square(slide, densest, DETAIL_UM)
     picture = rgb.copy()
     draw_scale_bar(picture, grid.mpp)
     return picture
@@ -79,6 +81,6 @@ def _square(slide: Slide, centre_um: Array, side_um: float, side_px: int) -> tup
     return grid, Region(left, top, side_px, side_px) & grid.region
 
 
-def _read(slide: Slide, centre_um: Array, side_um: float) -> tuple[Array, Grid, Region]:
+def read_square(slide: Slide, centre_um: Array, side_um: float) -> tuple[Array, Grid, Region]:
     grid, region = _square(slide, centre_um, side_um, CLOSE_UP_PX)
     return slide.read_around_damage(region, grid.mpp)[0], grid, region

@@ -46,7 +46,11 @@ def chance(value: float) -> str:
 def shown(row: Mapping[str, Any] | Figures, column: str, unit: str = "") -> str:
     """A figure of a row, but never a zero that would pass an inconclusive slide as negative."""
     values = dict(row)
-    if column in RANGED and values[column] == 0 and is_inconclusive(values):
+    if (
+        column in (*RANGED, "tumour_cellularity")
+        and values.get(column) == 0
+        and is_inconclusive(values)
+    ):
         return NOT_RULED_OUT
     return figure(values.get(column), unit)
 

@@ -21,6 +21,7 @@ DISPUTED_COLOUR: Colour = (0, 255, 255)
 EXCLUDED_COLOUR: Colour = (120, 72, 0)
 # Tumour's yellow turns orange over eosin, so what is not counted takes no warm colour.
 UNCOUNTED_COLOUR: Colour = (0, 70, 255)
+DRAWN_COLOUR: Colour = (130, 0, 200)
 POOL_COLOUR: Colour = (0, 170, 255)
 LESIONS_NUMBERED = 20
 FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -69,10 +70,9 @@ class Painter:
             keys.append(Key(ground.classes[1], ground.colours[1], "line"))
             _outline(picture, tissue.all, ground.colours[1], 1)
         if drawn := layer or (self._model if self._shows_classes else None):
-            labels = self._sample(drawn, grid, region) * tissue.assessed(self._trusted)
+            labels = self._solid(drawn, grid, region) * tissue.assessed(self._trusted)
             if layers[drawn].kind == "objects":
-                keys.append(Key(layers[drawn].classes[1], layers[drawn].colours[1], "line"))
-                _tint(picture, object_rims(labels), keys[-1].colour, 1)
+                keys += self._objects(picture, drawn, labels, grid, region)
             else:
                 for key, mask in self._classes(drawn, labels, grid, region):
                     _tint(picture, mask, key.colour, opacity / (1 + disputes))
@@ -84,7 +84,7 @@ class Painter:
             disputed = self._sample(self._own("disagreement"), grid, region) > 0
             _outline(picture, disputed & tissue.assessed(self._trusted), DISPUTED_COLOUR, 2)
         keys += self._left_out(picture, tissue, grid, region)
-        keys += self._envelopes(picture, grid, region)
+        keys += self.draw_boundaries(picture, grid, region)
         if self._result.frame.has_scale:
             draw_scale_bar(picture, grid.mpp)
         return picture, keys
@@ -106,12 +106,15 @@ class Painter:
         """The model's compartments on the tissue that counts, over the slide in grey."""
         if not (self._figures and self._figures.compartment_mm2):
             return None
-        name = self._own("compartments")
-        layer, labels = self._result.summary.layers[name], self._sample(name, grid, grid.region)
+        return self.finest_classes(rgb, grid, grid.region)
+
+    def finest_classes(self, rgb: Array, grid: Grid, region: Region) -> tuple[Array, list[Key]]:
+        name = self._own("compartments") or str(self._model)
+        layer, labels = self._result.summary.layers[name], self._solid(name, grid, region)
         # Empty space within the tissue stays as light as the glass around it.
         colours = np.array([PAPER, *layer.colours[1:]], np.uint8)
         keys = map(Key, layer.classes[1:], layer.colours[1:], strict=True)
-        picture, left_out = self._over_grey(rgb, grid, colours.take(labels, axis=0))
+        picture, left_out = self._over_grey(rgb, grid, region, colours.take(labels, axis=0))
         return picture, [*keys, *left_out]
 
     def searched(self, grid: Grid) -> Array:
@@ -120,15 +123,32 @@ class Painter:
 
     def in_heat_colours(self, rgb: Array, grid: Grid, levels: Array) -> Array:
         """Levels from 0 to 255 on the tissue that counts, over the slide in grey."""
-        return self._over_grey(rgb, grid, HEAT_COLOURS.take(levels, axis=0, mode="clip"))[0]
+        return self._over_grey(rgb, grid, grid.region, HEAT_COLOURS.take(levels, 0, mode="clip"))[0]
 
-    def _over_grey(self, rgb: Array, grid: Grid, colours: Array) -> tuple[Array, list[Key]]:
+    def _over_grey(
+        self, rgb: Array, grid: Grid, region: Region, colours: Array
+    ) -> tuple[Array, list[Key]]:
         picture = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-        tissue = self._tissue(grid, grid.region)
+        tissue = self._tissue(grid, region)
         cv2.copyTo(colours, tissue.assessed(self._trusted).view(np.uint8), picture)
-        keys = self._left_out(picture, tissue, grid, grid.region)
+        keys = self._left_out(picture, tissue, grid, region)
         draw_scale_bar(picture, grid.mpp)
         return picture, keys
+
+    def _objects(
+        self, picture: Array, name: str, ids: Array, grid: Grid, region: Region
+    ) -> list[Key]:
+        """In the colours of their types, if they have any."""
+        summary, rims = self._result.summary, object_rims(ids)
+        layer, labels = summary.types_of(name) or summary.layers[name], rims.view(np.uint8)
+        if layer.role == "types":
+            labels = labels * self._sample(
+                str(summary.layer_for("types", layer.method)), grid, region
+            )
+        picture[labels > 0] = np.array(layer.colours, np.uint8)[labels[labels > 0]]
+        return [
+            Key(*each, "line") for each in zip(layer.classes[1:], layer.colours[1:], strict=True)
+        ]
 
     def _classes(
         self, name: str, labels: Array, grid: Grid, region: Region
@@ -160,7 +180,8 @@ class Painter:
         room_um = 2 * max(grid.mpp, self._result.summary.layers[str(self._model)].mpp)
         figures = self._result.summary.models[str(self._model)]
         counted = envelope_of(figures.lesions).buffer(room_um, 1)
-        others = [envelope_of([each]) for each in (*figures.possible_lesions, *figures.dismissed)]
+        uncounted = *figures.possible_lesions, *figures.dismissed, *figures.small_foci
+        others = [envelope_of([each]) for each in uncounted]
         enclosed = shapely.union_all([each for each in others if counted.contains(each)])
         return counted.difference(enclosed.buffer(room_um, 1))
 
@@ -173,6 +194,11 @@ class Painter:
 
     def _sample(self, name: str, grid: Grid, region: Region) -> Array:
         return self._result.pyramid(name).sample(grid, region)
+
+    def _solid(self, name: str, grid: Grid, region: Region) -> Array:
+        """The model's labels without the lumens in its tumour."""
+        labels, lumens = self._sample(name, grid, region), self._own("lumens")
+        return labels * (self._sample(lumens, grid, region) == 0) if lumens else labels
 
     def _left_out(self, picture: Array, tissue: Tissue, grid: Grid, region: Region) -> list[Key]:
         layers, areas = (
@@ -199,11 +225,11 @@ class Painter:
             _outline(picture, mask, key.colour, 1)
         return [key for key, _ in areas]
 
-    def _envelopes(self, picture: Array, grid: Grid, region: Region) -> list[Key]:
+    def draw_boundaries(self, picture: Array, grid: Grid, region: Region) -> list[Key]:
         if not self._figures:
             return []
         source, lesions = self._figures.whole_tumour_from, self._figures.lesions
-        rings = [np.array(lesion.envelope_um) for lesion in lesions if source == "envelope"]
+        rings = [*map(np.array, self._figures.whole_tumour_um)]
         if source == "regions":
             rings = [
                 shapely.get_coordinates(ring)
@@ -211,18 +237,30 @@ class Painter:
             ]
         possible = self._figures.possible_lesions
         marks = {
-            Key("tumour bed" if source == "regions" else "lesion envelope", INK, "line"): rings,
+            Key("tumour bed" if source == "regions" else "whole tumour", INK, "line"): rings,
             Key("possible lesion (P), not counted", UNCOUNTED_COLOUR, "line"): [
                 np.array(each.envelope_um) for each in possible
             ],
         }
+        marks[Key("drawn region", DRAWN_COLOUR, "line")] = [
+            shapely.get_coordinates(ring)
+            for area in self._outlines.areas
+            if area.role == "measure"
+            for ring in shapely.get_rings(shapely.get_parts(area.shape))
+        ]
         for key, own in marks.items():
-            in_pixels = [(ring / grid.mpp - (region.x, region.y)).astype(np.int32) for ring in own]
-            cv2.polylines(picture, in_pixels, True, key.colour, 2, cv2.LINE_AA)
+            draw_rings(picture, own, key.colour, grid, region)
         for prefix, listed in [("P", possible), ("", lesions)]:
             for lesion in listed[:LESIONS_NUMBERED]:
                 _number(picture, f"{prefix}{lesion.id}", lesion, grid, region)
         return [key for key, own in marks.items() if own]
+
+
+def draw_rings(
+    picture: Array, rings_um: list[Array], colour: Colour, grid: Grid, region: Region
+) -> None:
+    in_pixels = [(ring / grid.mpp - (region.x, region.y)).astype(np.int32) for ring in rings_um]
+    cv2.polylines(picture, in_pixels, True, colour, 2, cv2.LINE_AA)
 
 
 def _number(picture: Array, text: str, lesion: Lesion, grid: Grid, region: Region) -> None:

@@ -1,7 +1,7 @@
 """The rows of `cases.csv`. Areas are summed before any ratio is taken."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from wsiseg.results.rows import SlideRow, figures_in
@@ -10,33 +10,42 @@ from wsiseg.results.summary import Measuring
 SUMMED = (
     *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
     *("possible_lesion_count", "possible_mm2", "excluded_mm2", "tumour_outside_bed_mm2"),
-    "artefact_mm2",
+    *("artefact_mm2", "stroma_mm2", "cell_count", "tumour_cell_count"),
 )
 CASE_COLUMNS = (
     *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED[:5]),
     *("nuclei_count", "gland_mm2", "cluster_count", "dense_cluster_count", *SUMMED[5:]),
     *("tumour_burden", "tumour_share", "longest_diameter_mm", "format_version"),
+    *("tumour_cellularity", "stroma_share", "hot_spot_stroma_share", "whole_tumour_from"),
 )
-# A sum means little unless its slides agree in these. Trusting the model is judged by the slide.
+# Trusting the model is judged by the slide.
+NOT_IN_SUMS = ("trust_model", "min_dissection_cellularity", "min_dissection_mm2")
+# A sum means little unless its slides agree in these.
 ALIKE = (
-    *("model_hash", "format_version"),
-    *(name for name in Measuring.model_fields if name != "trust_model"),
+    *("model_hash", "format_version", "viable_tumour_from"),
+    *(name for name in Measuring.model_fields if name not in NOT_IN_SUMS),
 )
 BEST_FIRST = ("done", "partial", "out_of_domain", "pending", "failed")
 Row = dict[str, Any]
 Rows = list[SlideRow]
 
 
-def case_rows(rows: Iterable[SlideRow]) -> list[Row]:
-    cases = defaultdict(list)
-    for row in rows:
-        if row["case"]:
-            cases[row["case"]].append(row)
+def case_rows(rows: Iterable[SlideRow], group_by: Sequence[str] = ()) -> list[Row]:
+    """A case has a row for each model, and for each value of the columns in `group_by`."""
     return [
-        _case_row(case, model, slides)
-        for case, slides in sorted(cases.items())
+        _case_row(key[0], model, slides) | dict(zip(group_by, key[1:], strict=True))
+        for key, slides in sorted(case_groups(rows, group_by).items())
         for model in list(dict.fromkeys(row["model"] for row in slides if row["model"])) or [None]
     ]
+
+
+def case_groups(rows: Iterable[SlideRow], group_by: Sequence[str]) -> dict[tuple[str, ...], Rows]:
+    """Values that differ only in letter case or spaces are one, spelled as it is first met."""
+    groups, spellings = defaultdict(list), dict[str, str]()
+    for row in (row for row in rows if row["case"]):
+        cells = (" ".join((row.get(column) or "").split()) for column in group_by)
+        groups[row["case"], *(spellings.setdefault(it.casefold(), it) for it in cells)].append(row)
+    return groups
 
 
 def _case_row(case: str, model: str | None, rows: Rows) -> Row:
@@ -117,6 +126,27 @@ def _tumour_totals(totals: Row, assessed: Rows) -> Row:
         figures["tumour_burden"] = totals["tumour_mm2"] / totals["whole_tumour_mm2"]
     if has_burden:
         figures["longest_diameter_mm"] = max(row["longest_diameter_mm"] or 0 for row in assessed)
+    return figures | _composition(totals, _with_tumour(assessed))
+
+
+def _with_tumour(rows: Rows) -> Rows:
+    return [row for row in rows if row["whole_tumour_mm2"]]
+
+
+def _composition(totals: Row, slides: Rows) -> Row:
+    """A ratio is given only if every slide with tumour has its parts."""
+    hot_spots = [row["hot_spot_stroma_share"] for row in slides]
+    figures = {
+        "hot_spot_stroma_share": max((it for it in hot_spots if it is not None), default=None),
+        "whole_tumour_from": " and ".join(sorted({it["whole_tumour_from"] for it in slides}))
+        or None,
+    }
+    if totals["cell_count"] and all(row["cell_count"] is not None for row in slides):
+        figures["tumour_cellularity"] = totals["tumour_cell_count"] / totals["cell_count"]
+    if slides and totals["tumour_mm2"] and all(row["stroma_mm2"] is not None for row in slides):
+        figures["stroma_share"] = totals["stroma_mm2"] / (
+            totals["stroma_mm2"] + totals["tumour_mm2"]
+        )
     return figures
 
 
@@ -134,5 +164,12 @@ def _gaps(slides: Rows, stored: Rows, own: Rows, model: str | None) -> Iterator[
     for name in figures_in(stored):
         if without := [row["slide"] for row in stored if name not in row.figures]:
             yield f"no {name} for {', '.join(without)}"
-    if unlike := [name for name in ALIKE if len({row[name] for row in own} - {None}) > 1]:
+    unlike = [name for name in ALIKE if len({row[name] for row in own} - {None}) > 1]
+    if len({row["whole_tumour_from"] for row in _with_tumour(own)}) > 1:
+        unlike.append("how the whole tumour was outlined")
+    for method in dict.fromkeys(name for row in stored for name in row.recipes):
+        is_unlike = len({row.recipes[method] for row in stored if method in row.recipes}) > 1
+        if is_unlike and not (method == model and "model_hash" in unlike):
+            unlike.append(f"the settings of {method}")
+    if unlike:
         yield f"its slides differ in {', '.join(unlike)}"

@@ -74,6 +74,8 @@ class Record(BaseModel):
     # What the user gave, for the slides that are yet to come.
     measuring: dict[str, Any] = {}
     roles: dict[str, Role] = {}
+    # The columns of lists that part a case into several rows.
+    group_by: list[str] = []
     # A hash of each table and page as wsiseg wrote it.
     files: dict[str, str] = {}
 

@@ -14,7 +14,7 @@ from wsiseg.records import suggestion
 from wsiseg.results.manifest import MANIFEST_FILE, NO_MANIFEST, Manifest, read_manifest
 from wsiseg.results.pyramid import Pyramid
 from wsiseg.results.record import RESCANNED, Record, read_record
-from wsiseg.results.rows import MODEL_TABLES, listed_rows, slide_rows
+from wsiseg.results.rows import MODEL_TABLES, listed_rows, region_table, slide_rows
 from wsiseg.results.summary import (
     SpeckCluster,
     Summary,
@@ -39,6 +39,10 @@ REGIONS_FILES = {False: "regions.geojson", True: "regions.xml"}
 TISSUE_LAYER = "tissue"
 ARTEFACTS_LAYER = "artefacts"
 UNREADABLE_LAYER = "unreadable"
+
+
+def places_file(layer: str) -> str:
+    return f"{layer}.places.parquet"
 
 
 def overview_grid(frame: Frame) -> Grid:
@@ -184,9 +188,9 @@ class Result:
     def tables(self) -> Mapping[str, pandas.DataFrame]:
         """Data frames, each read when it is asked for.
 
-        They are the slide's rows as `figures`; `lesions`, `possible_lesions`, `dismissed` and
-        `doubts` with a `model` column; a mammogram's `clusters`; and one for each layer of
-        objects or tiles, under that layer's name.
+        They are the slide's rows as `figures`; `lesions`, `possible_lesions`, `dismissed`,
+        `small_foci` and `doubts` with a `model` column; `drawn_regions`; a mammogram's `clusters`;
+        and one for each layer of objects or tiles, under that layer's name.
         """
         return _Tables(self)
 
@@ -210,7 +214,7 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
     def __init__(self, result: Result) -> None:
         self._result = result
         self._stored = [*result.object_layers, *result.tile_layers]
-        self._names = ["figures", *MODEL_TABLES, "clusters", *self._stored]
+        self._names = ["figures", *MODEL_TABLES, "clusters", "drawn_regions", *self._stored]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -223,7 +227,10 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
 
         summary = self._result.summary
         if name in self._stored:
-            return pandas.read_parquet(self._result.table_file(name))
+            return self._with_places(name, pandas.read_parquet(self._result.table_file(name)))
+        if name == "drawn_regions":
+            columns, rows = region_table(slide_rows(summary))
+            return pandas.DataFrame(rows, columns=columns)
         if name == "figures":
             return pandas.DataFrame(slide_rows(summary))
         if name == "clusters":
@@ -232,6 +239,15 @@ class _Tables(Mapping[str, "pandas.DataFrame"]):
             )
         columns = ["model", *MODEL_TABLES[name].model_fields]
         return pandas.DataFrame(listed_rows(summary, name), columns=columns)
+
+    def _with_places(self, name: str, table: pandas.DataFrame) -> pandas.DataFrame:
+        import pandas
+
+        result, file = self._result, places_file(name)
+        if file not in (result.manifest or NO_MANIFEST).files:
+            return table
+        result.require_whole([file])
+        return table.merge(pandas.read_parquet(result.file(file)), on="id")
 
 
 def open_result(path: str | Path) -> Result:

@@ -22,28 +22,54 @@ SLIDE_COLUMNS = (
     *("slide_hash", "model_hash"),
 )
 SHOWN_OF_A_HASH = 16
-CONFIDENCES = {"sure_confidence", "possible_confidence"}
+# Settings by which figures do not differ, beyond rounding.
+INCIDENTAL = ("precision",)
+# The format in which each of the later settings came.
+SINCE = dict.fromkeys(["sure_confidence", "possible_confidence"], 2) | dict.fromkeys(
+    ["outline_gap_um", "min_dissection_cellularity", "min_dissection_mm2"], 3
+)
+REGION_COLUMNS = (
+    *("slide", "case", "region", "name", "class", "role", "status", "reason", "model"),
+    *("area_mm2", "tissue_mm2", "unassessed_mm2"),
+)
 # The lists in a model's figures, each with the type of its rows.
 MODEL_TABLES: dict[str, type[Lesion | Doubt]] = {
     "lesions": Lesion,
     "possible_lesions": Lesion,
     "dismissed": Lesion,
+    "small_foci": Lesion,
     "doubts": Doubt,
 }
 Rows = list[dict[str, Any]]
 
 
 class SlideRow(dict[str, Any]):
-    """A row's cells by their columns. `figures` describes those that methods declared."""
+    """A row's cells by their columns.
 
-    def __init__(self, cells: Mapping[str, Any], figures: Mapping[str, MeasuredFigure]) -> None:
+    `figures` describes those that methods declared, `recipes` stands for each method's settings,
+    and `regions` are the rows of the drawn regions.
+    """
+
+    def __init__(
+        self,
+        cells: Mapping[str, Any],
+        figures: Mapping[str, MeasuredFigure],
+        recipes: Mapping[str, str],
+        regions: Rows,
+    ) -> None:
         super().__init__(cells)
-        self.figures = figures
+        self.figures, self.recipes, self.regions = figures, recipes, regions
 
     def labelled(self, cells: Mapping[str, Any], listed: Mapping[str, str]) -> SlideRow:
         """With the columns of a user's list, which never take the place of a figure."""
         own = {f"list_{name}" if name in self else name: cell for name, cell in listed.items()}
-        return SlideRow({**self, **cells, **own}, self.figures)
+        return SlideRow({**self, **cells, **own}, self.figures, self.recipes, self.regions)
+
+
+def region_table(rows: Iterable[SlideRow]) -> tuple[list[str], Rows]:
+    """The columns and rows of `drawn_regions.csv`."""
+    own = [{"slide": row["slide"], "case": row["case"], **it} for row in rows for it in row.regions]
+    return [*dict.fromkeys([*REGION_COLUMNS, *(name for row in own for name in row)])], own
 
 
 def figures_in(rows: Iterable[SlideRow]) -> dict[str, MeasuredFigure]:
@@ -54,6 +80,11 @@ def figures_in(rows: Iterable[SlideRow]) -> dict[str, MeasuredFigure]:
 def slide_rows(summary: Summary) -> list[SlideRow]:
     """One row for each model, or a single row where there is none."""
     source, rows = summary.provenance.source, []
+    recipes = {
+        name: repr([each for each in sorted(run.settings.items()) if each[0] not in INCIDENTAL])
+        for name, run in summary.provenance.methods.items()
+        if name in summary.models or run.figures
+    }
     for figures in summary.models.values() or [summary]:
         row = dict.fromkeys(SLIDE_COLUMNS) | {
             name: getattr(figures, name) for name in Row.model_fields
@@ -67,13 +98,14 @@ def slide_rows(summary: Summary) -> list[SlideRow]:
                 "slide_hash": source.content_hash[:SHOWN_OF_A_HASH],
             }
         if figures.tumour_mm2 is not None:
-            unused = CONFIDENCES if summary.format_version == 1 else set()
+            unused = {name for name, since in SINCE.items() if summary.format_version < since}
             row |= summary.provenance.measuring.model_dump(exclude=unused)
         if run := summary.provenance.methods.get(figures.model or ""):
             row["model_hash"] = run.settings.get("model_hash", "")[:SHOWN_OF_A_HASH]
         row |= {name: figure.value for name, figure in summary.figures.items()}
         row |= summary.model_dump(include={"slide", "case", "format_version"})
-        rows.append(SlideRow(row, summary.figures))
+        regions = [it for it in summary.drawn_regions if it.get("model") == figures.model]
+        rows.append(SlideRow(row, summary.figures, recipes, regions))
     return rows
 
 

@@ -18,7 +18,7 @@ from wsiseg.results.format_1 import migrate
 from wsiseg.slides.frame import Frame
 from wsiseg.slides.roles import Role
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUMMARY_FILE = "summary.json"
 # `pending` appears only in the tables, for a slide that has no result yet.
 Status = Literal["done", "partial", "out_of_domain", "failed", "pending"]
@@ -32,10 +32,13 @@ class Measuring(Strict):
     sure_confidence: float = Field(0.9, ge=0, le=1)
     possible_confidence: float = Field(0.5, ge=0, le=1)
     trust_model: bool = False
+    outline_gap_um: float = Field(1000, ge=0, le=5000)
+    min_dissection_cellularity: float = Field(0.2, ge=0, le=1)
+    min_dissection_mm2: float = Field(25, ge=0)
 
 
 class Lesion(BaseModel):
-    """A lesion, a possible lesion, or a candidate that was dismissed."""
+    """A lesion, a possible lesion, a candidate that was dismissed, or a small focus."""
 
     id: int
     area_mm2: float
@@ -47,7 +50,10 @@ class Lesion(BaseModel):
     certainty: float | None = None
     # The pools that belong to it. They are no part of `area_mm2`.
     adjoining_mm2: float = 0
-    # The corners of its convex envelope.
+    cell_count: int | None = None
+    tumour_cell_count: int | None = None
+    tumour_cellularity: float | None = None
+    # The corners of its convex hull.
     envelope_um: list[tuple[float, float]]
 
 
@@ -105,6 +111,23 @@ class Row(BaseModel):
     bed_unassessed_mm2: float | None = None
     tumour_outside_bed_mm2: float | None = None
     artefact_mm2: float | None = None
+    viable_tumour_from: Literal["epithelium", "labels"] | None = None
+    tumour_burden_tight: float | None = None
+    tumour_burden_loose: float | None = None
+    whole_tumour_length_mm: float | None = None
+    whole_tumour_width_mm: float | None = None
+    small_focus_count: int | None = None
+    stroma_mm2: float | None = None
+    stroma_share: float | None = None
+    hot_spot_stroma_share: float | None = None
+    stroma_high: bool | None = None
+    cell_count: int | None = None
+    tumour_cell_count: int | None = None
+    tumour_cellularity: float | None = None
+    dissection_mm2: float | None = None
+    dissection_cell_count: int | None = None
+    dissection_cellularity: float | None = None
+    dissection_adequate: bool | None = None
 
 
 # The columns that every table has, and that any method's figure of that name fills.
@@ -136,6 +159,11 @@ class Figures(Row):
     # Only the surest are listed.
     dismissed: list[Lesion] = []
     dismissed_count: int | None = None
+    small_foci: list[Lesion] = []
+    # The corners of each part, where the whole tumour is its envelope.
+    whole_tumour_um: list[list[tuple[float, float]]] = []
+    hot_spot_um: tuple[float, float] | None = None
+    dissection_um: list[tuple[float, float]] = []
     doubts: list[Doubt] = []
     clusters: list[SpeckCluster] = []
 
@@ -148,6 +176,7 @@ class ObjectCounts(BaseModel):
     mean_area_um2: float | None = None
     # By model and then by class, with `not assessed` for the tissue that the model's figures omit.
     per_class: dict[str, dict[str, int]] = {}
+    per_type: dict[str, int] = {}
 
 
 class StoredLayer(BaseModel):
@@ -252,6 +281,7 @@ class Summary(Figures):
     models: dict[str, Figures] = {}
     figures: dict[str, MeasuredFigure] = {}
     objects: dict[str, ObjectCounts] = {}
+    drawn_regions: list[dict[str, Any]] = []
     layers: dict[str, StoredLayer] = {}
     seconds: Seconds = Seconds()
     provenance: Provenance = Provenance()
@@ -267,6 +297,19 @@ class Summary(Figures):
             if layer.role == role and method in (None, layer.method):
                 return name
         return None
+
+    def types_of(self, objects: str) -> StoredLayer | None:
+        """The layer that gives a layer's objects their types."""
+        own = self.layers[objects]
+        name = self.layer_for("types", own.method) if own.role == "answer" else None
+        is_typed = name and own.kind == "objects" and self.layers[name].mpp == own.mpp
+        return self.layers[name] if name and is_typed else None
+
+    @property
+    def cell_layer(self) -> str | None:
+        """The first layer of objects of which some may be tumour cells."""
+        typed = {name: self.types_of(name) for name in self.findings}
+        return next((name for name, it in typed.items() if it and it.tumour_classes), None)
 
     def untrusted_model(self, layer: str) -> str | None:
         """The model whose answer a layer holds, if that model does not know the slide's tissue."""

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import shapely
 from shapely import affinity
-from shapely.geometry import shape
+from shapely.geometry import mapping, shape
 
 from wsiseg.errors import UsageError, one_line
 from wsiseg.geometry import Array
@@ -22,6 +22,7 @@ ANNOTATION_SUFFIXES = (*GEOJSON_SUFFIXES, ".xml")
 # QuPath's `objectType` for what its own commands made, and the `id` that says so before 0.3.
 DETECTIONS = ("cell", "detection", "tile")
 OLD_DETECTIONS = ("PathCellObject", "PathDetectionObject", "PathTileObject")
+QUPATH_STEP_PX = 0.01
 ASAP_AREAS = ("polygon", "spline", "rectangle")
 APERIO_FREEHAND, APERIO_RECTANGLE, APERIO_ELLIPSE = "0", "1", "2"
 
@@ -35,6 +36,8 @@ class Annotation:
     layer: str = ""
     is_hole: bool = False
     is_detection: bool = False
+    # Its own name, where `name` is that of its class.
+    title: str = ""
 
 
 def read_annotations(path: Path) -> list[Annotation]:
@@ -96,6 +99,7 @@ def _feature(feature: Any) -> Annotation:
         str(drawn_as or properties.get("name") or "").strip(),
         _mended(drawn),
         is_detection=kind in DETECTIONS or feature.get("id") in OLD_DETECTIONS,
+        title=str(properties.get("name") or "").strip(),
     )
 
 
@@ -116,7 +120,7 @@ def _asap(root: Element) -> list[Annotation]:
         is_area = each.get("Type", "").lower() in ASAP_AREAS
         group = each.get("PartOfGroup", "None").strip()
         area = _polygon(_points(ordered)) if is_area else shapely.Polygon()
-        drawn.append(Annotation("" if group == "None" else group, area))
+        drawn.append(Annotation("" if group == "None" else group, area, title=each.get("Name", "")))
     return drawn
 
 
@@ -126,10 +130,11 @@ def _aperio(root: Element) -> list[Annotation]:
         for region in layer.iter("Region"):
             # ImageScope's users name either the layer or each region in it.
             text = region.get("Text", "").strip()
-            name = layer.get("Name", "").strip() or ("" if text == "null" else text)
+            text = "" if text == "null" else text
+            name = layer.get("Name", "").strip() or text
             area = _aperio_shape(region.get("Type", "0"), _points(list(region.iter("Vertex"))))
             is_hole = region.get("NegativeROA") == "1"
-            drawn.append(Annotation(name, area, layer.get("Id", ""), is_hole))
+            drawn.append(Annotation(name, area, layer.get("Id", ""), is_hole, title=text))
     return drawn
 
 
@@ -159,3 +164,10 @@ def _polygon(points: Array) -> shapely.Geometry:
 def _mended(area: shapely.Geometry) -> shapely.Geometry:
     """Freehand outlines cross themselves."""
     return shapely.make_valid(area, method="structure", keep_collapsed=False)
+
+
+def shape_feature(shape_um: shapely.Geometry, name: str, frame: Frame) -> dict[str, Any]:
+    """For QuPath, which rejects a file with one ring that its own rounding makes invalid."""
+    pixels = shapely.set_precision(shapely.transform(shape_um, frame.to_qupath), QUPATH_STEP_PX)
+    properties = {"objectType": "annotation", "classification": {"name": name}}
+    return {"type": "Feature", "properties": properties, "geometry": mapping(pixels)}

@@ -9,11 +9,21 @@ from wsiseg.geometry import Array, Grid, Region
 
 
 @dataclass(frozen=True)
+class DrawnArea:
+    name: str
+    drawn_as: str
+    role: str
+    shape: shapely.Geometry
+
+
+@dataclass(frozen=True)
 class Outlines:
     """Areas in micrometres on the upright slide. Either may be empty."""
 
     included: shapely.Geometry
     excluded: shapely.Geometry
+    # Each on its own, in the order of the file.
+    areas: tuple[DrawnArea, ...] = ()
 
 
 def rasterise(area: shapely.Geometry, grid: Grid, region: Region) -> Array:

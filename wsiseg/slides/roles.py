@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import shapely
 
@@ -20,9 +20,9 @@ from wsiseg.slides.annotations import (
     without_holes,
 )
 from wsiseg.slides.frame import Frame
-from wsiseg.slides.outlines import Outlines
+from wsiseg.slides.outlines import DrawnArea, Outlines
 
-Role = Literal["bed", "exclude", "tissue", "skip"]
+Role = Literal["bed", "exclude", "tissue", "measure", "skip"]
 Roles = Mapping[str, Role]
 # Each is matched against the whole of a name in its plain form.
 KNOWN: dict[Role, str] = {
@@ -37,10 +37,12 @@ TAKEN_FOR: dict[Role, str] = {
     "bed": "as the tumour bed",
     "exclude": "as excluded",
     "tissue": "as the tissue",
+    "measure": "only measured, and neither bed nor exclusion (see --role)",
     "skip": "not used",
 }
 # An unclassed area that covers so much of the picture is QuPath's box around all of it.
 WHOLE_IMAGE_SHARE = 0.98
+MOST_AREAS = 20_000
 
 
 def plain_class(name: str) -> str:
@@ -51,19 +53,19 @@ def plain_roles(roles: Roles) -> dict[str, Role]:
     return {plain_class(name): role for name, role in roles.items()}
 
 
-def role_of(name: str, given: Roles) -> Role | Literal["unclassed"] | None:
+def role_of(name: str, given: Roles) -> Role | Literal["unclassed"]:
     """`given` is by plain names."""
     if (plain := plain_class(name)) in given:
         return given[plain]
     for role, pattern in KNOWN.items():
         if re.fullmatch(pattern, plain):
             return role
-    return "unclassed" if re.fullmatch(UNCLASSED, plain) else None
+    return "unclassed" if re.fullmatch(UNCLASSED, plain) else "measure"
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """A file of outlines. One with a tumour bed means the same wherever it is given.
+    """A file of outlines. One with a bed or areas to measure means the same wherever given.
 
     In any other, unclassed areas are the tissue or the bed, whichever it was given for.
     """
@@ -76,19 +78,20 @@ class Drawn:
         return read_annotations(self.path)
 
     @cached_property
-    def _by_role(self) -> dict[str, list[Annotation]]:
+    def _with_roles(self) -> list[tuple[Annotation, str]]:
         drawn = without_holes([each for each in self._annotations if not each.is_detection])
         roles = {name: role_of(name, self.roles) for name in {each.name for each in drawn}}
-        if unknown := sorted(name for name, role in roles.items() if role is None):
-            raise UsageError(
-                f"{self.path}: what is '{unknown[0]}' for? Class it 'Tumour bed', 'Exclude' or "
-                f"'Tissue', or say so with --role '{unknown[0]}={'|'.join(get_args(Role))}'"
-            )
-        by_role = defaultdict(list)
-        for each in drawn:
-            by_role[str(roles[each.name])].append(each)
-        if not by_role.keys() - {"skip"}:
+        if not {*roles.values()} - {"skip"}:
             raise UsageError(f"{self.path} outlines no area to use; cell objects are not regions")
+        if "measure" in roles.values() and "bed" not in roles.values():
+            roles = {name: "measure" if it == "unclassed" else it for name, it in roles.items()}
+        return [(each, roles[each.name]) for each in drawn]
+
+    @cached_property
+    def _by_role(self) -> dict[str, list[Annotation]]:
+        by_role = defaultdict(list)
+        for each, role in self._with_roles:
+            by_role[role].append(each)
         return dict(by_role)
 
     def _of(self, *roles: str) -> list[shapely.Geometry]:
@@ -99,12 +102,17 @@ class Drawn:
         return "bed" in self._by_role
 
     @property
+    def is_for_measuring(self) -> bool:
+        """Whether a result keeps it, even where it was given as the tissue."""
+        return self.has_bed or "measure" in self._by_role
+
+    @property
     def roles_used(self) -> dict[str, Role]:
         names = {plain_class(each.name) for each in self._annotations}
         return {name: role for name, role in self.roles.items() if name in names}
 
     def _for_tissue(self) -> tuple[list[shapely.Geometry], list[shapely.Geometry]]:
-        if self.has_bed:
+        if self.is_for_measuring:
             return self._of("tissue"), []
         return self._of("tissue", "unclassed"), self._of("exclude")
 
@@ -133,12 +141,28 @@ class Drawn:
                 "or leave them out with --role '=skip'"
             )
         sides = self._of("bed") + unclassed, self._of("exclude")
-        if not any(sides):
+        if not (any(sides) or self.is_for_measuring):
             raise UsageError(
                 f"{self.path} holds no tumour bed and no exclusion; an unclassed box around the "
                 "whole image is neither, and only `segment --regions` takes tissue"
             )
-        return Outlines(*(self._on_slide(side, frame) for side in sides))
+        included, excluded = (self._on_slide(side, frame) for side in sides)
+        return Outlines(included, excluded, self._each(frame, {*map(id, unclassed)}))
+
+    def _each(self, frame: Frame, unclassed_beds: set[int]) -> tuple[DrawnArea, ...]:
+        used = [
+            (each, "bed" if role == "unclassed" else role)
+            for each, role in self._with_roles
+            if role not in ("skip", "unclassed") or id(each.area) in unclassed_beds
+        ]
+        if len(used) > MOST_AREAS:
+            raise UsageError(
+                f"{self.path} has over {MOST_AREAS:,} areas; merge them, or use --role CLASS=skip"
+            )
+        return tuple(
+            DrawnArea(each.title, each.name, role, self._on_slide([each.area], frame))
+            for each, role in used
+        )
 
     def taken_for(self, purpose: Literal["tissue", "bed"]) -> str:
         """Such as "'Tumor' as the tumour bed; cell objects not used"."""

@@ -13,7 +13,10 @@ from wsiseg.training.config import TrainingConfig
 from wsiseg.training.sources import Source
 
 CLASS_KEYS = ("classes", "tumour_classes", "tumour_bed_classes")
-COMPARTMENT_KEYS = ("compartments", "adjoining_compartments")
+COMPARTMENT_KEYS = (
+    *("compartments", "adjoining_compartments", "stroma_compartments"),
+    *("tells_muscle_apart", "marks_lumens"),
+)
 
 
 def first_card(

@@ -72,7 +72,7 @@ class Scene:
             "layers": [
                 {
                     "name": name,
-                    "legend": _legend(layer),
+                    "legend": _legend(summary.types_of(name) or layer),
                     "shown": name in shown and not untrusted[name],
                 }
                 for name, layer in summary.layers.items()
@@ -105,9 +105,12 @@ class Scene:
         if index >= len(self._summary.layers):
             raise NoSuchThing
         name, layer = list(self._summary.layers.items())[index]
-        stored = self._result.pyramid(name).sample(*self._locate(level, column, row))
-        png = io.BytesIO()
-        _paint(stored, layer).save(png, "png", compress_level=1)
+        place, png = self._locate(level, column, row), io.BytesIO()
+        stored, types = self._result.pyramid(name).sample(*place), None
+        if typed := self._summary.types_of(name):
+            pyramid = self._result.pyramid_for("types", layer.method)
+            layer, types = typed, pyramid and pyramid.sample(*place)
+        _paint(stored, layer, types).save(png, "png", compress_level=1)
         return png.getvalue()
 
     def _locate(self, level: int, column: int, row: int) -> tuple[Grid, Region]:
@@ -139,7 +142,7 @@ def _from_overview(overview: Image.Image, grid: Grid, region: Region) -> Array:
     return np.asarray(overview.resize(size, Image.Resampling.BILINEAR, box))
 
 
-def _paint(stored: Array, layer: StoredLayer) -> Image.Image:
+def _paint(stored: Array, layer: StoredLayer, types: Array | None) -> Image.Image:
     """Label 0 is clear. Of probabilities, the likeliest other class is as opaque as likely."""
     palette = np.array([(*colour, 255) for colour in layer.colours], np.uint8)
     palette[0] = 0
@@ -147,9 +150,12 @@ def _paint(stored: Array, layer: StoredLayer) -> Image.Image:
         rgba = palette[1:][stored[1:].argmax(axis=0)]
         rgba[..., 3] = stored[1:].max(axis=0)
         return Image.fromarray(rgba)
-    if layer.kind == "objects":  # Filled faintly, with solid rims that part those which touch.
-        palette = np.array([palette[0], (*layer.colours[1], OBJECT_FILL), palette[1]], np.uint8)
-        stored = np.add(stored > 0, object_rims(stored), dtype=np.uint8)
+    if layer.kind == "objects" or types is not None:
+        # Filled faintly, with solid rims that part those which touch.
+        palette = np.repeat(palette, 2, axis=0)
+        palette[2::2, 3] = OBJECT_FILL
+        labels = (stored > 0) * (1 if types is None else types)
+        stored = (2 * labels + object_rims(stored)).astype(np.uint8)
     picture = Image.fromarray(stored)
     picture.putpalette(palette.tobytes(), "RGBA")
     return picture

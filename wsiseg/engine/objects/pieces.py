@@ -26,7 +26,13 @@ def pieces_file(folder: Path, block: Region) -> Path:
 
 
 def save_pieces(
-    folder: Path, core: Region, canvas: Region, values: Array, rgb: Array, glass: Colour, types: Array | None
+    folder: Path,
+    core: Region,
+    canvas: Region,
+    values: Array,
+    rgb: Array,
+    glass: Colour,
+    types: Array | None,
 ) -> None:
     """`values` covers `core` grown by a pixel, `types` cover `core`, and `rgb` that or nothing.
 

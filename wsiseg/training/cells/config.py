@@ -43,7 +43,7 @@ class CellTraining(Strict):
     data: tuple[Labelled, ...] = Field(min_length=1)
     self_training: SelfTraining | None = None
     # By their value in the masks of types, from 1.
-    types: tuple[str, ...] = Field((), max_length=254)
+    types: tuple[str, ...] = Field((), max_length=127)
     # Those that are tumour cells where they lie in tumour.
     tumour_types: tuple[str, ...] = ()
     mpp: float = Field(0.5, gt=0)

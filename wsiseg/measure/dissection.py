@@ -1,0 +1,89 @@
+"""An area for the molecular laboratory: rich in tumour cells, and simple enough for a blade."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+
+from wsiseg.geometry import UM2_PER_MM2, Array
+from wsiseg.measure.cellularity import Cells, CellularityMap, cellularity
+from wsiseg.measure.composition import Composition
+from wsiseg.measure.outline import outer_shapes, rings_of
+from wsiseg.results.summary import Measuring
+
+NARROWEST_UM = 1000
+# A blade cannot go round less of other tissue than a disc this wide.
+SMALLEST_AVOIDED_UM = 250
+# Straightening may move an edge this far, so it starts that far inside.
+TOLERANCE_UM = 100
+CUT_WIDTH_UM = 300
+# The outline's own strays may leave its cellularity short, so richer areas are tried in turn.
+RICHER_BY = (0, 0.05, 0.1, 0.2)
+
+
+def dissection_figures(
+    composition: Composition, local: CellularityMap, cells: Cells, measuring: Measuring
+) -> dict[str, Any]:
+    least, avoided = measuring.min_dissection_cellularity, _avoided(composition)
+    figures: dict[str, Any] = {"dissection_mm2": 0.0, "dissection_adequate": False}
+    for more in RICHER_BY:
+        is_poor = ~(local.shares >= least + more)
+        if not (shapes := _shapes(composition, _opened(is_poor, composition) | avoided)):
+            break
+        insides = [shapely.contains_xy(shape, *cells.points_um.T) for shape in shapes]
+        best = int(np.argmax([cells.is_tumour[inside].sum() for inside in insides]))
+        own, area_mm2 = cells.is_tumour[insides[best]], shapes[best].area / UM2_PER_MM2
+        share = cellularity(int(own.sum()), len(own)) or 0
+        figures = {
+            "dissection_mm2": area_mm2,
+            "dissection_cell_count": len(own),
+            "dissection_cellularity": share,
+            "dissection_adequate": share >= least and area_mm2 >= measuring.min_dissection_mm2,
+            "dissection_um": rings_of(shapes[best])[0],
+        }
+        if share >= least:
+            break
+    return figures
+
+
+def _avoided(composition: Composition) -> Array:
+    """Solid patches of other tissue, and places where it is scattered thickly."""
+    sigma = SMALLEST_AVOIDED_UM / 2 / composition.grid.mpp
+    is_thick = cv2.GaussianBlur(composition.other, (0, 0), sigma) > 0.4
+    solid = _opened(composition.other > 0.5, composition).view(np.uint8)
+    return np.asarray(is_thick | (cv2.dilate(solid, np.ones((3, 3), np.uint8)) > 0))
+
+
+def _opened(mask: Array, composition: Composition) -> Array:
+    side = 2 * round(SMALLEST_AVOIDED_UM / 2 / composition.grid.mpp - 0.5) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, disc) > 0
+
+
+def _shapes(composition: Composition, is_barred: Array) -> list[shapely.Polygon]:
+    """Polygons without holes or narrow parts, in micrometres, that hold no barred cell."""
+    free = np.pad(~is_barred, 1)
+    outside = cv2.connectedComponents((~free).view(np.uint8), connectivity=4)[1] == 1
+    outer, holes = (
+        shapely.transform(
+            shapely.union_all(outer_shapes(mask)), lambda xy: composition.to_um(xy - 1)
+        )
+        for mask in (free, ~free & ~outside)
+    )
+    area = _wide_parts(outer.difference(holes))
+    while cuts := [_cut(part, hole) for part in shapely.get_parts(area) for hole in part.interiors]:
+        area = _wide_parts(area.difference(shapely.union_all(cuts)))
+    parts = shapely.get_parts(area.buffer(-TOLERANCE_UM / 2).simplify(TOLERANCE_UM))
+    return [part for part in parts if part.area]
+
+
+def _wide_parts(area: shapely.Geometry) -> shapely.Geometry:
+    return (
+        area.buffer(-NARROWEST_UM / 2, 4).buffer(NARROWEST_UM / 2, 4).intersection(area).buffer(0)
+    )
+
+
+def _cut(part: shapely.Polygon, hole: shapely.LinearRing) -> shapely.Geometry:
+    """The shortest way from a hole to the outside."""
+    return shapely.shortest_line(hole, part.exterior).buffer(CUT_WIDTH_UM / 2, 2)
