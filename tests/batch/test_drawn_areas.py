@@ -3,7 +3,7 @@
 import pytest
 
 import wsiseg
-from tests.batch.laboratory import BED, BED_MM2, MPP, SPECK_MM2, TISSUE, contents, tumour_mm2
+from tests.batch.laboratory import BED, BED_MM2, MPP, SPECK_MM2, TISSUE, tumour_mm2
 from tests.support import run
 from wsiseg.errors import UsageError
 
@@ -62,15 +62,17 @@ def test_a_bed_from_asap_or_imagescope(done, page, point):
     "name",
     ["Negative for tumor", "Tumor stroma", "Nail bed", "Tumor excluding necrosis", "Negative"],
 )
-def test_a_part_of_a_name_says_nothing_until_the_user_maps_it(done, name):
-    file, before = done.areas("a.geojson", (name, BED)), contents(done.out)
+def test_a_part_of_a_name_says_nothing_until_the_user_maps_it(done, name, caplog):
+    caplog.set_level("INFO")
+    file, [before] = done.areas("a.geojson", (name, BED)), wsiseg.report(done.out)
     for use in (
+        lambda: done.segment(done.home / "a.svs", regions=file).rows,
         lambda: wsiseg.report(done.out, file),
-        lambda: done.segment(done.home / "a.svs", regions=file),
     ):
-        with pytest.raises(UsageError, match=f"what is '{name}' for.*--role"):
-            use()
-    assert contents(done.out) == before
+        [row] = use()
+        assert row == before
+        assert [(it["class"], it["role"]) for it in row.regions] == [(name, "measure")]
+        assert f"'{name}' only measured" in caplog.text
     wsiseg.report(done.out, file, roles={name.upper(): "bed"})
     assert_has_the_bed(done.segment(done.home / "a.svs", min_lesion_area_um2=500).rows[0])
 

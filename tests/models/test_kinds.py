@@ -11,10 +11,12 @@ from scipy import ndimage
 from torch import nn
 
 import wsiseg
-from tests.support import assert_same_arrays, convolution_model, run, small_drawing
+from tests.support import assert_same_arrays, convolution_model, network, run, small_drawing
 from wsiseg.evaluation.metrics import nuclei_scores
 from wsiseg.methods.decoders import decoded
-from wsiseg.models.card import Card
+from wsiseg.models.card import Card, PrecisionCheck
+from wsiseg.models.cpu import has_bf16
+from wsiseg.models.folder import write_card
 from wsiseg.testing import check_method
 
 PLAIN = {"mpp": 2, "mean": 0, "std": 1}
@@ -223,3 +225,18 @@ def test_a_model_of_instances_counts_each_nucleus_once(tmp_path):
         )
         assert outcome.rows[0]["m_count"] == centres[0].size
     assert_same_arrays(tmp_path / "64", tmp_path / "1024")
+
+
+def test_bf16_serves_only_once_it_is_checked_and_where_the_processor_has_it(tmp_path, slide):
+    folder = pooled_model(tmp_path / "colour", np.eye(3), [0] * 3, (), kind="embedding")
+    with pytest.raises(wsiseg.UsageError, match="has not passed a check of bf16"):
+        network(folder, "bf16")
+    card = wsiseg.load_model(folder).card
+    write_card(folder, card.model_copy(update={"bf16_check": PrecisionCheck(passed=True)}))
+    assert network(folder).running.precision == ("bf16" if has_bf16() else "fp32")
+    if not has_bf16():
+        with pytest.raises(wsiseg.UsageError, match="this processor has no bfloat16"):
+            network(folder, "bf16").load()
+    tile = wsiseg.tiles(slide, mpp=2, size=48)[0].rgb
+    [found] = network(folder).runtime.run(tile[None]).values()
+    np.testing.assert_allclose(found.ravel(), tile.mean(axis=(0, 1)) / 255, rtol=0.02)

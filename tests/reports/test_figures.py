@@ -9,7 +9,8 @@ import shapely
 import wsiseg
 from tests.support import convolution_model, network, read_csv, run, segment_here
 from wsiseg.datasets.synthetic import Drawing, ellipse
-from wsiseg.errors import UsageError
+from wsiseg.methods.tissue.method import Tissue
+from wsiseg.models.folder import write_card
 
 RING = ellipse(2300, 900, 500).difference(ellipse(2300, 900, 300))
 TWO_LESIONS = Drawing(
@@ -22,7 +23,10 @@ def test_drawn_truth_is_measured_within_one_percent(tmp_path, mpp):
     summary = segment_here(
         TWO_LESIONS.write(tmp_path / "a.svs", mpp), tmp_path / "out", network("demo"), block_px=512
     ).summary
-    whole_mm2 = np.pi * (0.55 * 0.35 + 0.5**2)
+    # The boundary bridges the gap between the two, and takes in the ring's middle.
+    whole_mm2 = (
+        shapely.Polygon(TWO_LESIONS.tumour.buffer(500, 64).buffer(-500, 64).exterior).area / 1e6
+    )
     assert (summary.status, summary.lesion_count, summary.unassessed_mm2) == ("done", 2, 0)
     assert summary.tissue_mm2 == pytest.approx(TWO_LESIONS.tissue_mm2, rel=0.01)
     assert summary.tumour_mm2 == pytest.approx(TWO_LESIONS.tumour_mm2, rel=0.01)
@@ -44,6 +48,25 @@ def test_a_speck_is_no_lesion_and_gives_no_burden(tmp_path):
     ).summary
     assert (summary.tumour_burden, summary.tumour_mm2, summary.lesion_count) == (None, 0, 0)
     assert summary.speck_mm2 == pytest.approx(drawing.tumour_mm2, rel=0.1)
+    [focus] = read_csv(tmp_path / "out" / "small_foci.csv")
+    assert [float(focus[it]) for it in ("x_um", "y_um")] == pytest.approx([600, 500], abs=5)
+    assert "foci too small for a lesion" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_lumens_are_no_viable_tumour(tmp_path):
+    """The model calls all tissue tumour, as one trained on whole glands does."""
+    lumens = shapely.union_all(
+        [ellipse(x, y, 30) for x in range(400, 900, 100) for y in (400, 600)]
+    )
+    drawing = Drawing(1200, 1000, ellipse(600, 500, 450).difference(lumens))
+    slide, model = drawing.write(tmp_path / "a.svs", 1), tmp_path / "net"
+    convolution_model(model, np.zeros((2, 3, 1, 1)), [0, 9], ["other", "tumour"], 2, 64, 64)
+    write_card(model, wsiseg.load_model(model).card.model_copy(update={"marks_lumens": True}))
+    tissue = Tissue().within(regions(tmp_path / "a.json", Tissue=(300, 250, 900, 750)), {})
+    summary = segment_here(slide, tmp_path / "out", network(model), tissue=tissue).summary
+    assert summary.whole_tumour_mm2 == pytest.approx(0.3, rel=0.01)
+    assert 0.3 - summary.tumour_mm2 == pytest.approx(lumens.area / 1e6, rel=0.08)
+    assert summary.lesions[0].area_mm2 == pytest.approx(summary.tumour_mm2)
 
 
 def test_the_whole_tumour_is_the_models_own_where_it_has_one(tmp_path, slide):
@@ -105,8 +128,8 @@ def test_a_pathologists_bed_and_exclusions(tmp_path, two_lesions):
     wsiseg.report(out, clear_regions=True)
     assert wsiseg.open_result(out).summary == original
 
-    with pytest.raises(UsageError, match="what is 'Necrosis' for"):
-        wsiseg.report(out, regions(tmp_path / "b.geojson", Necrosis=(0, 0, 99, 99)))
+    [row] = wsiseg.report(out, regions(tmp_path / "b.geojson", Necrosis=(600, 600, 999, 999)))
+    assert row["tumour_burden"] == original.tumour_burden
 
 
 def test_a_wider_merge_distance_needs_no_new_layers(tmp_path, two_lesions):

@@ -29,6 +29,12 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
+def unchanged_in_meaning(row):
+    """The whole tumour is outlined in another way since format 3."""
+    changed = "format_version", "whole_tumour_mm2", "tumour_burden"
+    return {key: cell for key, cell in row.items() if not key.startswith(changed)}
+
+
 def assert_holds(now, before):
     """Every value that was stored is still there."""
     if isinstance(before, dict):
@@ -56,7 +62,10 @@ def test_it_is_measured_anew_with_the_same_figures(out):
     [before] = read_csv(out / "slides.csv")
     wsiseg.report(out)
     [now] = read_csv(out / "slides.csv")
-    assert_holds(now, before | {"format_version": str(FORMAT_VERSION), "path": now["path"]})
+    assert_holds(now, unchanged_in_meaning(before) | {"path": now["path"]})
+    assert now["format_version"] == str(FORMAT_VERSION)
+    # Its one lesion is convex.
+    assert float(now["tumour_burden"]) == pytest.approx(float(before["tumour_burden"]), rel=0.01)
     assert wsiseg.open_result(out).summary.lesions[0].confidence > 0.9
 
 
@@ -92,8 +101,7 @@ def test_its_folder_gains_a_record_with_nothing_lost(tmp_path):
     [case] = read_csv(out / "cases.csv")
     wsiseg.report(out)
     for now, row in zip(read_csv(out / "slides.csv"), before, strict=True):
-        kept = {key: cell for key, cell in row.items() if cell and key != "format_version"}
-        assert_holds(now, kept)
+        assert_holds(now, {key: cell for key, cell in unchanged_in_meaning(row).items() if cell})
     assert [row["status"] for row in before] == ["done", "done", "failed"]
     assert read_csv(out / "slides.csv")[1]["min_lesion_area_um2"] == "1000"
     assert_holds(

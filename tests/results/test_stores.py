@@ -35,7 +35,7 @@ def test_independent_tools_validate_and_read_the_stores(segmented, name):
 def test_the_summary_records_how_it_was_made(segmented, pixel):
     summary = json.loads((segmented / "drawn.svs" / "summary.json").read_text())
     run = summary["provenance"]["methods"]["pixel"]
-    assert (summary["format_version"], summary["status"]) == (2, "done")
+    assert (summary["format_version"], summary["status"]) == (3, "done")
     assert summary["layers"]["pixel"]["classes"] == ["background", "tumour"]
     assert sum(summary["class_mm2"].values()) == pytest.approx(summary["tissue_mm2"])
     assert run["settings"] == {

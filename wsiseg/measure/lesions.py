@@ -1,7 +1,7 @@
 """Joins foci of tumour through the pools that they touch, and says which of them are lesions."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
@@ -32,7 +32,7 @@ class Verdicts:
     small: list[Lesion]
     small_count: int
     # Those of `lesions`.
-    footprints: list[Footprint]
+    footprints: list[Footprint] = field(compare=False)
 
 
 @dataclass(frozen=True)

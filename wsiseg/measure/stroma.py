@@ -16,6 +16,8 @@ RIM_FROM = 0.7
 LEAST_TUMOUR_OF_A_SIDE = 0.02
 # A field that is mostly mucin, necrosis or empty space says little.
 LEAST_SCORED_SHARE = 0.5
+# Else the richest field would lie between two lesions, in tissue that is not the tumour's.
+LEAST_WITHIN_TUMOUR = 0.8
 
 
 def stroma_figures(composition: Composition, tumour_mm2: float) -> dict[str, Any]:
@@ -34,7 +36,8 @@ def _hot_spot(composition: Composition) -> dict[str, Any]:
     field = (radius + 0.5 - np.hypot(x, y)).clip(0, 1)
     rim = field * (np.hypot(x, y) >= RIM_FROM * radius)
     tumour, stroma = (_means(it, field) for it in (composition.viable, composition.stroma))
-    is_eligible = (composition.whole > 0.5) & (tumour + stroma >= LEAST_SCORED_SHARE)
+    is_eligible = _means(composition.whole, field) >= LEAST_WITHIN_TUMOUR
+    is_eligible &= tumour + stroma >= LEAST_SCORED_SHARE
     for side in (x > abs(y), -x > abs(y), y > abs(x), -y > abs(x)):
         is_eligible &= _means(composition.viable, rim * side) >= LEAST_TUMOUR_OF_A_SIDE
     if not is_eligible.any():
