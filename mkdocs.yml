@@ -26,6 +26,7 @@ nav:
   - How to:
       - Run a batch: batches.md
       - Use one folder for weeks: folders.md
+      - Measure a tumour: tumour.md
       - Work in a notebook: notebooks.md
       - Write a method: methods.md
       - Bring a model: own-models.md
@@ -40,6 +41,7 @@ nav:
       - Run on Windows and macOS: platforms.md
   - Models and methods:
       - colon.md
+      - cells.md
       - models.md
       - tissue.md
       - nuclei.md

@@ -16,7 +16,7 @@ from wsiseg.geometry import Region
 
 MPP = 0.5
 # Neither model saw this slide.
-SLIDE, PIECE = "atlas/extramuralvenousinvasion/HE2.dzi", Region(0, 0, 9000, 8000)
+SLIDE, PIECE = "atlas/extramuralvenousinvasion/HE2.dzi", Region(24_000, 19_000, 9000, 8000)
 FIGURES = "tumour_mm2", "tumour_burden", "tumour_cellularity", "stroma_share"
 CHANGES = {
     "as it is": lambda rgb: rgb,
@@ -33,8 +33,9 @@ def main(work):
         rgb, first = slide.read(PIECE, MPP), None
     for name, change in CHANGES.items():
         write(path := Path(work, f"{name}.svs"), np.ascontiguousarray(change(rgb)), MPP)
-        outcome = wsiseg.segment(path, Path(work, "out"), model=["colon", "cells"], overwrite=True)
-        [row] = outcome.rows
+        # A piece without mucosa may not pass for colon.
+        options = {"model": ["colon", "cells"], "trust_model": True, "overwrite": True}
+        [row] = wsiseg.segment(path, Path(work, "out"), **options).rows
         first = first or row
         shown = (f"{it} {row[it]:.3f} ({row[it] / first[it] - 1:+.1%})" for it in FIGURES)
         print(f"{name}, {row['status']}:", *shown)

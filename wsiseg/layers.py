@@ -20,7 +20,7 @@ BACKGROUND_COLOURS: tuple[Colour, ...] = (
     (230, 159, 0),
     (86, 180, 233),
 )
-MOST_CLASSES = 255
+MOST_CLASSES, MOST_TYPES = 255, 127
 # What the name of a file here may not hold or begin with.
 NOT_ON_WINDOWS = r'|[:*?"<>|]|[. ]$' if sys.platform == "win32" else ""
 NOT_IN_A_NAME = re.compile(r"^\.|[/\\\x00-\x1f\ud800-\udfff]" + NOT_ON_WINDOWS)
@@ -118,6 +118,8 @@ class Layer:
             return "holds objects, so it has two classes: the background and one more"
         if len(self.classes) == 1 or len(self.classes) > MOST_CLASSES:
             return f"needs 2 to {MOST_CLASSES} classes, the background first"
+        if self.role == "types" and len(self.classes) - 1 > MOST_TYPES:
+            return f"may have at most {MOST_TYPES} types"
         if len(set(self.classes)) < len(self.classes):
             return "needs a name of its own for each class"
         if unknown := {*self.tumour_classes} - {*self.classes[1:]}:
@@ -139,9 +141,11 @@ class Unit:
     per_px: float
 
 
-def class_colours(classes: Sequence[str], tumour: Sequence[str] = ()) -> tuple[Colour, ...]:
+def class_colours(
+    classes: Sequence[str], tumour: Sequence[str] = (), first: Sequence[Colour] = ()
+) -> tuple[Colour, ...]:
     """Black for label 0, one colour for tumour in every model, and the others in turn."""
-    colours, others = [(0, 0, 0)], _distinct_colours()
+    colours, others = [(0, 0, 0)], itertools.chain(first, _distinct_colours())
     for name in classes[1:]:
         colours.append(TUMOUR_COLOUR if name in tumour else next(others))
     return tuple(colours)

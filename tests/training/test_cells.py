@@ -12,6 +12,10 @@ from wsiseg.methods.decoders import decoded
 from wsiseg.models.card import Card
 from wsiseg.training.cells.patches import flows_of
 
+CARD = Card(
+    kind="instances", decoder="cellpose", classes=("a", "b"), mpp=1, window_px=192, stride_px=128
+)
+
 
 def drawn(seed, side=192):
     """Large pale nuclei are of type 1, and small dark ones of type 2."""
@@ -27,16 +31,8 @@ def drawn(seed, side=192):
 def test_the_flows_that_are_taught_decode_to_their_nuclei():
     ids = drawn(0)[1].astype(np.int32)
     ids[:, 96:] = np.roll(ids, 11, axis=1)[:, 96:] + 100 * (np.roll(ids, 11, axis=1)[:, 96:] > 0)
-    card = Card(
-        kind="instances",
-        decoder="cellpose",
-        classes=("a", "b"),
-        mpp=1,
-        window_px=192,
-        stride_px=128,
-    )
     maps = np.concatenate([flows_of(ids), np.where(ids > 0, 5, -5)[None]]).astype(np.float32)
-    assert nuclei_scores(decoded(maps, card), ids)["pq"] > 0.95
+    assert nuclei_scores(decoded(maps, CARD), ids)["pq"] > 0.95
 
 
 def test_it_learns_outlines_and_types(tmp_path):
@@ -61,3 +57,10 @@ def test_it_learns_outlines_and_types(tmp_path):
     assert nuclei_scores(result.layer("mine").compute(), ids)["pq"] > 0.6
     at_centres = types[(table.y_um * 2).astype(int), (table.x_um * 2).astype(int)]
     assert np.mean(table.type_label == at_centres) > 0.9
+
+
+def test_a_scrap_that_flows_to_a_nucleus_is_no_nucleus():
+    ids = np.zeros((64, 64), np.int32)
+    ids[20:34, 20:34] = ids[26:28, 35:37] = 1
+    maps = np.concatenate([flows_of(ids), np.where(ids > 0, 5, -5)[None]]).astype(np.float32)
+    assert np.bincount(decoded(maps, CARD).ravel())[1:].tolist() == [14 * 14]

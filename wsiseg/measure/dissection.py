@@ -18,33 +18,40 @@ SMALLEST_AVOIDED_UM = 250
 # Straightening may move an edge this far, so it starts that far inside.
 TOLERANCE_UM = 100
 CUT_WIDTH_UM = 300
-# The outline's own strays may leave its cellularity short, so richer areas are tried in turn.
-RICHER_BY = (0, 0.05, 0.1, 0.2)
+# The least local cellularity that is tried, in turn, as multiples of the threshold for the whole.
+LEVELS = (2, 1.5, 1, 0.6, 0.3)
 
 
 def dissection_figures(
     composition: Composition, local: CellularityMap, cells: Cells, measuring: Measuring
 ) -> dict[str, Any]:
+    """The richest outline that meets both thresholds, or else that with most tumour cells."""
     least, avoided = measuring.min_dissection_cellularity, _avoided(composition)
-    figures: dict[str, Any] = {"dissection_mm2": 0.0, "dissection_adequate": False}
-    for more in RICHER_BY:
-        is_poor = ~(local.shares >= least + more)
-        if not (shapes := _shapes(composition, _opened(is_poor, composition) | avoided)):
+    best: dict[str, Any] = {"dissection_mm2": 0.0, "dissection_adequate": False}
+    most = 0
+    for level in LEVELS:
+        is_poor = _opened(~(local.shares >= level * least), composition)
+        for shape in _shapes(composition, is_poor | avoided):
+            own = cells.is_tumour[shapely.contains_xy(shape, *cells.points_um.T)]
+            count, area_mm2 = int(own.sum()), shape.area / UM2_PER_MM2
+            is_large = area_mm2 >= measuring.min_dissection_mm2
+            if count >= least * len(own) and (is_large, count) > (
+                best["dissection_adequate"],
+                most,
+            ):
+                most, best = (
+                    count,
+                    {
+                        "dissection_mm2": area_mm2,
+                        "dissection_cell_count": len(own),
+                        "dissection_cellularity": cellularity(count, len(own)),
+                        "dissection_adequate": is_large,
+                        "dissection_um": rings_of(shape)[0],
+                    },
+                )
+        if best["dissection_adequate"]:
             break
-        insides = [shapely.contains_xy(shape, *cells.points_um.T) for shape in shapes]
-        best = int(np.argmax([cells.is_tumour[inside].sum() for inside in insides]))
-        own, area_mm2 = cells.is_tumour[insides[best]], shapes[best].area / UM2_PER_MM2
-        share = cellularity(int(own.sum()), len(own)) or 0
-        figures = {
-            "dissection_mm2": area_mm2,
-            "dissection_cell_count": len(own),
-            "dissection_cellularity": share,
-            "dissection_adequate": share >= least and area_mm2 >= measuring.min_dissection_mm2,
-            "dissection_um": rings_of(shapes[best])[0],
-        }
-        if share >= least:
-            break
-    return figures
+    return best
 
 
 def _avoided(composition: Composition) -> Array:

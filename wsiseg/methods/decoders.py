@@ -34,7 +34,29 @@ def decoded(maps: Array, card: Card) -> Array:
     else:
         inside = maps[1] > maps[0] if len(maps) == 4 else maps[0] > cut
         ids = hover_objects(maps[-2], maps[-1], inside)
-    return np.asarray(ids * (np.bincount(ids.ravel()) >= SMALLEST_PX)[ids])
+    return _without_scraps(np.pad(ids, 1))[1:-1, 1:-1]
+
+
+@compiled
+def _without_scraps(ids: Array) -> Array:
+    """Numbers each connected piece that is large enough. The outermost pixels must be 0.
+
+    An id may lie in several pieces, and each piece that is left would be counted as an object.
+    """
+    flat, width, count = ids.reshape(-1), ids.shape[1], 0
+    kept, piece = np.zeros(len(flat), np.int32), np.empty(len(flat), np.int32)
+    for first in range(len(flat)):
+        if own := flat[first]:
+            flat[first], piece[0], size, done = 0, first, 1, 0
+            while done < size:
+                for step in (-width, -1, 1, width):
+                    if flat[near := piece[done] + step] == own:
+                        flat[near], piece[size], size = 0, near, size + 1
+                done += 1
+            if size >= SMALLEST_PX:
+                count += 1
+                kept[piece[:size]] = count
+    return kept.reshape(ids.shape)
 
 
 def object_types(ids: Array, maps: Array, card: Card) -> Array:

@@ -11,6 +11,8 @@ from wsiseg.methods.windowed import windowed_objects, windowed_typed_objects
 from wsiseg.models.network import Network
 
 OBJECT_COLOUR = (60, 255, 60)
+# A thin rim in a warm colour is lost on eosin.
+TYPE_COLOURS = (0, 60, 255), (0, 230, 255), OBJECT_COLOUR
 
 
 class InstanceMethod(ModelMethod):
@@ -26,7 +28,7 @@ class InstanceMethod(ModelMethod):
                 Layer(
                     f"{self.name}.types",
                     classes=classes,
-                    colours=class_colours(classes, card.tumour_types),
+                    colours=class_colours(classes, card.tumour_types, TYPE_COLOURS),
                     role="types",
                     tumour_classes=card.tumour_types,
                 )

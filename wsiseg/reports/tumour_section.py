@@ -55,7 +55,7 @@ def tumour_section(
 
 def _circle(centre_um: tuple[float, float]) -> Array:
     angles = np.linspace(0, 2 * np.pi, 90)
-    return np.column_stack([np.cos(angles), np.sin(angles)]) * FIELD_UM / 2 + centre_um
+    return np.add(np.column_stack([np.cos(angles), np.sin(angles)]) * FIELD_UM / 2, centre_um)
 
 
 def _cellularity(local: CellularityMap, overview: Array, grid: Grid) -> Array:
@@ -77,9 +77,9 @@ def _hot_spot(
 ) -> tuple[Array, Array, list[Key]]:
     rgb, grid, region = read_square(slide, np.array(centre_um), 1.1 * FIELD_UM)
     plain, (coloured, keys) = rgb.copy(), painter.finest_classes(rgb, grid, region)
-    draw_scale_bar(plain, grid.mpp)
     for picture in (plain, coloured):
         draw_rings(picture, [_circle(centre_um)], HOT_SPOT.colour, grid, region)
+        draw_scale_bar(picture, grid.mpp)
     return plain, coloured, keys
 
 

@@ -106,8 +106,8 @@ def compare_objects(
             found.append((ids, object_types(ids, maps, card) if card.object_types else ids > 0))
         (one, one_types), (other, other_types) = found
         pairs = matched_pixels(one, other)
-        agreeing += 2 * np.count_nonzero(one_types.flat[pairs] == other_types.flat[pairs])
-        total += sum(np.count_nonzero(np.unique(ids)) for ids in (one, other))
+        agreeing += 2 * int(np.sum(one_types.flat[pairs] == other_types.flat[pairs]))
+        total += int(one.max() + other.max())
     agreement = agreeing / max(1, total)
     return PrecisionCheck(
         object_agreement=round(agreement, 5), passed=agreement >= LEAST_OBJECT_AGREEMENT

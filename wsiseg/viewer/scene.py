@@ -109,7 +109,7 @@ class Scene:
         stored, types = self._result.pyramid(name).sample(*place), None
         if typed := self._summary.types_of(name):
             pyramid = self._result.pyramid_for("types", layer.method)
-            layer, types = typed, pyramid and pyramid.sample(*place)
+            layer, types = typed, pyramid.sample(*place) if pyramid else None
         _paint(stored, layer, types).save(png, "png", compress_level=1)
         return png.getvalue()
 

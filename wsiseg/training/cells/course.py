@@ -70,7 +70,8 @@ def field_scores(
         if card.object_types:
             found = enlarged(object_types(ids, maps, card))
             is_judged = (found > 0) & (field.types > 0)
-            right, typed = right + (found == field.types)[is_judged].sum(), typed + is_judged.sum()
+            right += int((found == field.types)[is_judged].sum())
+            typed += int(is_judged.sum())
     means = {name: float(np.mean([each[name] for each in scores])) for name in ("pq", "aji")}
     return means | ({"type_accuracy": float(right / typed)} if typed else {})
 
