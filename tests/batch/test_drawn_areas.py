@@ -70,11 +70,28 @@ def test_a_part_of_a_name_says_nothing_until_the_user_maps_it(done, name, caplog
         lambda: wsiseg.report(done.out, file),
     ):
         [row] = use()
-        assert row == before
+        assert row | {"reason": ""} == before
+        assert (name in row["reason"]) == (name != "Negative")
         assert [(it["class"], it["role"]) for it in row.regions] == [(name, "measure")]
         assert f"'{name}' only measured" in caplog.text
     wsiseg.report(done.out, file, roles={name.upper(): "bed"})
     assert_has_the_bed(done.segment(done.home / "a.svs", min_lesion_area_um2=500).rows[0])
+
+
+@pytest.mark.parametrize("name", ["", "Tumour bed 1"])
+def test_an_area_to_measure_leaves_a_bed_a_bed(done, name):
+    file = done.areas("a.geojson", (name, BED), ("Necrosis", (600, 300, 700, 400)))
+    [row] = wsiseg.report(done.out, file)
+    assert_has_the_bed(row)
+    assert [it["role"] for it in row.regions] == ["bed", "measure"]
+
+
+def test_an_area_to_measure_leaves_the_tissue_the_tissue(lab):
+    file = lab.areas("a.geojson", ("", BED), ("Hot spot", (300, 300, 400, 400)))
+    for [row] in (lab.segment(lab.scan("a.svs"), regions=file).rows, wsiseg.report(lab.out)):
+        assert row["tissue_mm2"] == pytest.approx(BED_MM2, rel=0.02)
+        assert row["whole_tumour_from"] == "envelope"
+        assert [it["role"] for it in row.regions] == ["tissue", "measure"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from tests.support import gathered
@@ -51,7 +51,14 @@ def test_lists_as_spreadsheets_save_them(tmp_path, text):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from(["path,case\r\nx{0}.svs,x{0}x\r\n", "path\tcase\nx{0}.svs\tx{0}x"]),
 )
+@example("€", "utf-8", "path,case\r\nx{0}.svs,x{0}x\r\n")
 def test_any_encoding_that_excel_saves(tmp_path_factory, name, encoding, page):
+    # Such as "Å’" in Windows-1252, whose bytes are "Œ" in UTF-8.
+    assume(
+        encoding != "cp1252"
+        or name.isascii()
+        or "\ufffd" in name.encode(encoding).decode(errors="replace")
+    )
     [found] = listed(tmp_path_factory.getbasetemp(), page.format(name).encode(encoding))
     assert (found.path.name, found.case) == (f"x{name}.svs", f"x{name}x")
 

@@ -18,6 +18,7 @@ from wsiseg.methods.nuclei import segmentation
 from wsiseg.methods.nuclei.method import Nuclei
 from wsiseg.methods.nuclei.refiner import load_refiner
 from wsiseg.methods.nuclei.segmentation import find_nuclei
+from wsiseg.reports.close_ups import CloseUps
 from wsiseg.slides.slide import Slide
 from wsiseg.viewer.scene import Scene
 
@@ -110,6 +111,8 @@ def test_a_model_in_the_same_run_sorts_the_nuclei_and_shares_their_tiles(tmp_pat
     rgb, _ = drawn(0.5)
     decoded, decode = [], Slide._tile
     monkeypatch.setattr(Slide, "_tile", lambda *tile: decoded.append(tile) or decode(*tile))
+    # The report would read the slide once more, for the model's foci.
+    monkeypatch.setattr("wsiseg.reports.slide_page.close_ups", lambda *_: CloseUps())
     alone = nuclei_on(tmp_path, rgb, 0.5, name="alone").summary.nuclei_count
     decoded_alone = len(decoded)
     # The model calls dark pixels tumour, so that is where all the nuclei lie.

@@ -88,6 +88,8 @@ def test_the_whole_tumour_is_the_models_own_where_it_has_one(tmp_path, slide):
         pytest.approx(summary.tissue_mm2),
     )
     assert (summary.domain_check, summary.ranges) == ("not checked", {})
+    sides = summary.whole_tumour_length_mm, summary.whole_tumour_width_mm
+    assert sides == pytest.approx((1.3, 0.94), rel=0.02)
 
 
 @pytest.fixture(scope="module")

@@ -115,7 +115,7 @@ def test_each_figure_is_within_two_percent(out):
         "whole_tumour_width_mm": 6.35,
         "stroma_share": stroma.area / (stroma.area + TUMOUR.area),
         "hot_spot_stroma_share": 128 / 192,
-        "cell_count": shapely.contains_xy(WHOLE, *POINTS.T).sum(),
+        "all_cell_count": shapely.contains_xy(WHOLE, *POINTS.T).sum(),
         "tumour_cellularity": true_cellularity(WHOLE),
     }
     assert {name: getattr(summary, name) for name in truth} == pytest.approx(truth, rel=0.02)
@@ -243,3 +243,14 @@ def test_tumour_outside_a_bed_never_reads_as_none(copy, tmp_path):
     assert slide["tumour_cellularity"] == pytest.approx(true_cellularity(HOT_SPOT), rel=0.02)
     assert bed.tumour_burden == pytest.approx(slide["tumour_burden"])
     assert (elsewhere.tumour_mm2, elsewhere.status) == (0, "partial")
+
+
+def test_a_region_that_was_mostly_not_assessed_has_no_ratios(copy, tmp_path):
+    areas = [("", "Front", HOT_SPOT), ("", "Exclude", ellipse(1950, 3600, 850))]
+    wsiseg.report(copy, write_areas(tmp_path / "a.json", *areas))
+    front = wsiseg.open_result(copy).summary.drawn_regions[0]
+    assert (front["status"], front["tumour_burden"], front["stroma_share"]) == (
+        "partial",
+        None,
+        None,
+    )

@@ -161,6 +161,9 @@ def _job(
     settings = call.settings
     # If a list's bed has gone since, the result's own copy serves.
     bed = Path(given.bed) if given.bed and Path(given.bed).is_file() else _bed_in(matched, roles)
+    drawn = Drawn(bed.absolute(), roles) if bed else None
+    if drawn and str(drawn.path) == given.regions:
+        drawn = drawn.given_as_tissue()
     path = slide.path
     if isinstance(path, Url) and not settings.dry_run:
         path = path.cached_in(work_folder(folder) / FETCHED_FOLDER)
@@ -171,7 +174,7 @@ def _job(
         methods=call.methods,
         stated_mpp=given.mpp,
         fallback_mpp=settings.mpp,
-        bed=Drawn(bed.absolute(), roles) if bed else None,
+        bed=drawn,
         clears_bed=given.clears_bed,
         roles=settings.roles,
         overwrite=settings.overwrite,

@@ -30,7 +30,9 @@ def _separated(path: Path) -> dict[str, Lines]:
     from charset_normalizer import from_path
 
     # No threshold, since a list of paths does not read like prose.
-    text = from_path(path, cp_isolation=ENCODINGS, threshold=100).best()
+    readings = from_path(path, cp_isolation=ENCODINGS, threshold=100)
+    # Other text is hardly ever valid UTF-8, though it may look as likely.
+    text = next((it for it in readings if it.encoding == "utf_8"), readings.best())
     if text is None:
         raise UsageError(f"{path} is not text; save it as 'CSV UTF-8'")
     try:

@@ -12,6 +12,7 @@ from wsiseg.measure.assessed import TILE_PX, Tissue, has_label, tissue_on
 from wsiseg.measure.footprint import Footprint, covered
 from wsiseg.models.card import Card
 from wsiseg.results.result import Result
+from wsiseg.results.summary import Lesion
 from wsiseg.slides.outlines import Outlines, rasterise
 
 
@@ -22,12 +23,17 @@ class TumourAreas:
     outlines: Outlines
     # Those of the lesions. In a drawn bed all tumour counts.
     footprints: Sequence[Footprint]
-    # The drawn bed, or else the boundary of the lesions.
+    # The drawn bed, the model's own, or else the boundary of the lesions.
     whole: shapely.Geometry
+    lesions: Sequence[Lesion] = ()
 
     @cached_property
     def card(self) -> Card:
         return self.result.summary.cards[self.model]
+
+    @cached_property
+    def hulls(self) -> Array:
+        return np.array([shapely.Polygon(each.envelope_um) for each in self.lesions], object)
 
     @property
     def grid(self) -> Grid:

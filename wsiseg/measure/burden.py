@@ -11,7 +11,7 @@ from wsiseg.measure.areas import TumourAreas, View
 from wsiseg.measure.assessed import tissue_tiles
 from wsiseg.measure.foci import FocusFinder
 from wsiseg.measure.lesions import Judge, Verdicts
-from wsiseg.measure.outline import dimensions_mm, rings_of, whole_tumour
+from wsiseg.measure.outline import dimensions_mm, labelled_bed, rings_of, whole_tumour
 from wsiseg.measure.tally import Tally, thinned
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
 from wsiseg.models.domain import SURE_SHARE
@@ -100,17 +100,18 @@ class Burden:
         tally = self._tally
         verdicts = [self._verdicts(finder) for finder in tally.finders]
         own, gap_um, other_wholes = verdicts[0], self._measuring.outline_gap_um, {}
-        whole = self._outlines.included if tally.has_bed else _boundary(own, gap_um)
-        self.areas = replace(self.areas, footprints=own.footprints, whole=whole)
+        self.areas = replace(self.areas, footprints=own.footprints, lesions=own.lesions)
         if tally.has_bed or self._card.tumour_bed_classes:
+            whole = self._outlines.included if tally.has_bed else labelled_bed(self.areas)
             source = "regions" if tally.has_bed else "model"
             wholes = [max(0.0, tally.mm2["bed"] - _possible_mm2(own))] * len(verdicts)
         else:
-            others = [_boundary(view, gap_um) for view in verdicts[1:]]
+            whole, *others = (_boundary(view, gap_um) for view in verdicts)
             others += [_boundary(own, gap_um * factor) for factor in GAP_FACTORS.values()]
             source, areas = "envelope", self._assessed_mm2([whole, *others])
             wholes = areas[: len(verdicts)]
             other_wholes = dict(zip(GAP_FACTORS, areas[len(verdicts) :], strict=True))
+        self.areas = replace(self.areas, whole=whole)
         views = [self._view(*each) for each in zip(tally.finders, verdicts, wholes, strict=True)]
         values = {name: [view[name] for view in views if view[name] is not None] for name in RANGED}
         ranges = {

@@ -37,15 +37,21 @@ def cellularity(tumour_cells: int, cells: int) -> float | None:
 
 
 def add_cellularity(figures: Figures, cells: Cells) -> None:
-    figures.cell_count, figures.tumour_cell_count = len(cells.is_tumour), int(cells.is_tumour.sum())
-    figures.tumour_cellularity = cellularity(figures.tumour_cell_count, figures.cell_count)
+    figures.all_cell_count, figures.tumour_cell_count = (
+        len(cells.is_tumour),
+        int(cells.is_tumour.sum()),
+    )
+    figures.tumour_cellularity = cellularity(figures.tumour_cell_count, figures.all_cell_count)
     counts, tumour_counts = (
         np.bincount(ids, minlength=len(figures.lesions) + 1).tolist()
         for ids in (cells.lesions, cells.lesions[cells.is_tumour])
     )
     for lesion in figures.lesions:
-        lesion.cell_count, lesion.tumour_cell_count = counts[lesion.id], tumour_counts[lesion.id]
-        lesion.tumour_cellularity = cellularity(lesion.tumour_cell_count, lesion.cell_count)
+        lesion.all_cell_count, lesion.tumour_cell_count = (
+            counts[lesion.id],
+            tumour_counts[lesion.id],
+        )
+        lesion.tumour_cellularity = cellularity(lesion.tumour_cell_count, lesion.all_cell_count)
 
 
 def cellularity_map(composition: Composition, cells: Cells) -> CellularityMap:

@@ -8,7 +8,8 @@ import shapely
 
 from wsiseg.geometry import UM2_PER_MM2, Array
 from wsiseg.measure.areas import TumourAreas, View, tiles_of
-from wsiseg.measure.assessed import envelope_of, tissue_on
+from wsiseg.measure.assessed import tissue_on
+from wsiseg.measure.burden import LEAST_BED_ASSESSED
 from wsiseg.measure.cellularity import cellularity
 from wsiseg.measure.counts import Census, Sums
 from wsiseg.measure.figures import Counted, measure_figures
@@ -17,6 +18,10 @@ from wsiseg.measure.status import MOST_UNASSESSED_SHARE
 from wsiseg.results.result import TISSUE_LAYER, Result
 from wsiseg.results.summary import Figures, SpeckCluster
 from wsiseg.slides.outlines import Outlines, rasterise
+
+NO_TISSUE = "it holds no tissue"
+# These would pass for the whole of a region of which they describe little.
+RATIOS = "tumour_burden", "tumour_share", "stroma_share", "tumour_cellularity"
 
 
 def region_rows(
@@ -29,15 +34,16 @@ def region_rows(
     by_model, cells = {name: own[0] for name, own in models.items()}, result.summary.cell_layer
     for index, area in enumerate(outlines.areas):
         tissue_mm2, searched_mm2 = _tissue_mm2(result, outlines, area.shape)
+        counted_mm2 = None if result.summary.source.is_whole_field else searched_mm2
         objects = {
-            name: census.regions[index].counts(result, name, searched_mm2, by_model)
+            name: census.regions[index].counts(result, name, counted_mm2, by_model)
             for name, census in censuses.items()
         }
         inside = [it for it in clusters if shapely.contains_xy(area.shape, it.x_um, it.y_um)]
-        counted = Counted(searched_mm2, objects, inside)
+        counted = Counted(counted_mm2, objects, inside)
         figures = measure_figures(result, outlines, counted, area.shape) if searched_mm2 else {}
         row: dict[str, Any] = {"region": index + 1, "name": area.name, "class": area.drawn_as}
-        row |= {"role": area.role, "status": "done", "reason": ""}
+        row |= {"role": area.role, "status": "done", "reason": "" if tissue_mm2 else NO_TISSUE}
         if result.frame.has_scale:
             row |= {"area_mm2": area.shape.area / UM2_PER_MM2, "tissue_mm2": tissue_mm2}
             row |= {"unassessed_mm2": tissue_mm2 - searched_mm2}
@@ -63,6 +69,8 @@ def _of_model(
     row: dict[str, Any] = {"model": figures.model}
     if figures.domain_check == "failed":
         return row | {"status": "out_of_domain", "reason": figures.reason}
+    if figures.domain_check == "overridden" and figures.reason:
+        row["reason"] = figures.reason
     mm2, grid, card = defaultdict[str, float](float), areas.grid, areas.card
     for tile in tiles_of(shape, grid):
         view, inside = View(areas, grid, tile), rasterise(shape, grid, tile)
@@ -74,8 +82,8 @@ def _of_model(
     row |= {name: area for name, area in mm2.items() if name.endswith("_mm2")}
     if not card.tumour_classes:
         return row
-    parts = [shape.intersection(envelope_of([each])) for each in figures.lesions]
-    parts, viable = [part for part in parts if part.area and mm2["viable"]], mm2["viable"]
+    parts = shapely.intersection(areas.hulls[shapely.intersects(shape, areas.hulls)], shape)
+    parts = parts[shapely.area(parts) > 0] if (viable := mm2["viable"]) else []
     row |= {
         "tumour_mm2": viable,
         "uncounted_tumour_mm2": mm2["uncounted"],
@@ -89,7 +97,7 @@ def _of_model(
         row["stroma_share"] = mm2["stroma"] / (mm2["stroma"] + viable)
     if sums:
         tumour_cells, cells = sums.tumour_cells[areas.model], sums.assessed[areas.model]
-        row |= {"cell_count": cells, "tumour_cell_count": tumour_cells}
+        row |= {"all_cell_count": cells, "tumour_cell_count": tumour_cells}
         row["tumour_cellularity"] = cellularity(tumour_cells, cells)
     least_um2 = areas.result.summary.provenance.measuring.min_lesion_area_um2
     if not viable and mm2["uncounted"] * UM2_PER_MM2 >= least_um2:
@@ -111,7 +119,11 @@ def _masks(view: View) -> Iterator[tuple[str, Array]]:
 
 
 def _with_status(row: dict[str, Any]) -> dict[str, Any]:
+    if row["status"] == "out_of_domain":
+        return row | {"unassessed_mm2": row["tissue_mm2"]}
     share = row.get("unassessed_mm2", 0) / (row.get("tissue_mm2") or 1)
+    if 1 - share < LEAST_BED_ASSESSED:
+        row = row | {name: None for name in RATIOS if name in row}
     if row["status"] == "done" and share > MOST_UNASSESSED_SHARE:
         return row | {"status": "partial", "reason": f"{share:.1%} of its tissue was not assessed"}
     return row

@@ -45,6 +45,10 @@ class _Candidate:
     def pixels(self) -> float:
         return sum(focus.pixels for focus in self.foci)
 
+    @property
+    def viable_px(self) -> int:
+        return sum(focus.viable_px for focus in self.foci)
+
 
 @dataclass(frozen=True)
 class Judge:
@@ -69,7 +73,7 @@ class Judge:
                 standing.append(joined)
             else:
                 small += parts
-        sure = sorted(filter(self._is_sure, standing), key=lambda each: -each.pixels)
+        sure = sorted(filter(self._is_sure, standing), key=lambda each: -each.viable_px)
         return Verdicts(
             self._numbered(sure),
             self._numbered(_surest_first(each for each in standing if not self._is_sure(each))),
@@ -125,7 +129,7 @@ class Judge:
         envelope = shapely.multipoints(corners * mpp).convex_hull
         return Lesion(
             id=number,
-            area_mm2=sum(focus.viable_px for focus in foci) * mpp**2 / UM2_PER_MM2,
+            area_mm2=candidate.viable_px * mpp**2 / UM2_PER_MM2,
             longest_diameter_mm=diameter_px * mpp / 1000,
             x_um=sum_x / pixels * mpp,
             y_um=sum_y / pixels * mpp,

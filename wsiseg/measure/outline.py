@@ -8,12 +8,12 @@ import numpy as np
 import shapely
 
 from wsiseg.geometry import Array
+from wsiseg.measure.areas import TumourAreas, View
 from wsiseg.measure.footprint import Footprint
+from wsiseg.results.pyramid import level_grids
 from wsiseg.results.summary import Lesion
 
 MOST_CELLS = 2_000_000
-# An outline is smoothed over so many of its cells, which takes out their steps.
-SMOOTHED_CELLS = 3
 # The centres of the outermost cells lie about this far inside, in cells.
 INSET = 0.42
 TOLERANCE = 0.12
@@ -34,6 +34,13 @@ def whole_tumour(
         own = [footprints[index] for index in tree.query(group, "intersects")]
         parts += _closed(own, np.reshape(group.bounds, (2, 2)), gap_um / 2)
     return shapely.union_all(parts)
+
+
+def labelled_bed(areas: TumourAreas) -> shapely.Geometry:
+    """The boundary of a model's own whole tumour."""
+    grid = next(it for it in level_grids(areas.grid) if it.region.area <= 2 * MOST_CELLS)
+    shapes = outer_shapes(View(areas, grid, grid.region).whole)
+    return shapely.transform(shapely.union_all(shapes), lambda xy: xy * grid.mpp)
 
 
 def _closed(footprints: list[Footprint], box_um: Array, radius_um: float) -> list[shapely.Polygon]:
@@ -62,13 +69,12 @@ def _distances(mask: Array) -> Array:
 
 def outer_shapes(mask: Array) -> list[shapely.Polygon]:
     """Smooth polygons without holes, in cells, whose areas are not biased."""
-    from scipy.ndimage import uniform_filter1d
-
     shapes = []
     for outline in cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[
         0
     ]:
-        points = uniform_filter1d(outline[:, 0] + 0.5, SMOOTHED_CELLS, axis=0, mode="wrap")
+        # The mean of three takes out the cells' steps.
+        points = np.mean([np.roll(outline[:, 0], by, 0) for by in (-1, 0, 1)], axis=0) + 0.5
         line = shapely.LineString([*points, points[0]]).simplify(2 * TOLERANCE)
         shapes.append(shapely.Polygon(line.buffer(INSET, 1).exterior).simplify(TOLERANCE))
     return shapes

@@ -79,10 +79,10 @@ def _in_model(figures: Figures, areas: TumourAreas, points: Array, may_be_tumour
         if not areas.whole.is_empty:
             is_in_whole[rows], is_in_tumour[rows] = view.whole[at], view.tumour[at]
     candidates = np.flatnonzero(is_in_whole)
-    hulls = [shapely.Polygon(each.envelope_um) for each in figures.lesions if len(candidates)]
-    # They come largest first, so one in another's bay keeps its own.
-    for index, rows in _within(hulls, points[candidates]):
-        lesions[candidates[rows]] = figures.lesions[index].id
+    # Where hulls overlap, as when one lesion lies in another's bay, the smallest comes last.
+    order = np.argsort(-shapely.area(areas.hulls))
+    for index, rows in _within(areas.hulls[order], points[candidates]):
+        lesions[candidates[rows]] = figures.lesions[order[index]].id
     return InModel(labels, labels < unassessed, is_in_whole, is_in_tumour & may_be_tumour, lesions)
 
 

@@ -21,11 +21,11 @@ LEAST_WITHIN_TUMOUR = 0.8
 
 
 def stroma_figures(composition: Composition, tumour_mm2: float) -> dict[str, Any]:
-    stroma_mm2 = composition.mm2(composition.stroma_in_whole)
-    if not tumour_mm2:
-        return {"stroma_mm2": stroma_mm2}
-    figures = {"stroma_mm2": stroma_mm2, "stroma_share": stroma_mm2 / (stroma_mm2 + tumour_mm2)}
-    return figures | _hot_spot(composition)
+    mm2 = composition.mm2(composition.stroma_in_whole)
+    ratios = (
+        {"stroma_share": mm2 / (mm2 + tumour_mm2)} | _hot_spot(composition) if tumour_mm2 else {}
+    )
+    return {"tumour_stroma_mm2": mm2} | ratios
 
 
 def _hot_spot(composition: Composition) -> dict[str, Any]:

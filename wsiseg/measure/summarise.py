@@ -89,7 +89,9 @@ def measure(result: Result, outlines: Outlines, folder: Path) -> Measured:
             row.reason = "no tissue was found"
         elif not has_scale:
             row.reason = "measured in pixels, for want of a pixel size"
-        row.reason = "; ".join(filter(None, [row.reason, *_remarks(row, provenance)]))
+        row.reason = "; ".join(
+            filter(None, [row.reason, *_remarks(row, provenance), outlines.caveat])
+        )
     worst = next((row for row in rows if row.status != "done"), rows[0])
     update = dict(rows[0]) | {"status": worst.status, "reason": worst.reason, "models": models}
     update |= {"objects": objects, "figures": figures, "format_version": FORMAT_VERSION}

@@ -46,16 +46,21 @@ def _without_scraps(ids: Array) -> Array:
     flat, width, count = ids.reshape(-1), ids.shape[1], 0
     kept, piece = np.zeros(len(flat), np.int32), np.empty(len(flat), np.int32)
     for first in range(len(flat)):
-        if own := flat[first]:
-            flat[first], piece[0], size, done = 0, first, 1, 0
-            while done < size:
-                for step in (-width, -1, 1, width):
-                    if flat[near := piece[done] + step] == own:
-                        flat[near], piece[size], size = 0, near, size + 1
-                done += 1
-            if size >= SMALLEST_PX:
-                count += 1
-                kept[piece[:size]] = count
+        own = flat[first]
+        if own == 0:
+            continue
+        flat[first], piece[0] = 0, first
+        size, done = 1, 0
+        while done < size:
+            at = piece[done]
+            for near in (at - width, at - 1, at + 1, at + width):
+                if flat[near] == own:
+                    flat[near], piece[size] = 0, near
+                    size += 1
+            done += 1
+        if size >= SMALLEST_PX:
+            count += 1
+            kept[piece[:size]] = count
     return kept.reshape(ids.shape)
 
 

@@ -10,7 +10,7 @@ from wsiseg.results.summary import Measuring
 SUMMED = (
     *("tissue_mm2", "unassessed_mm2", "tumour_mm2", "whole_tumour_mm2", "lesion_count"),
     *("possible_lesion_count", "possible_mm2", "excluded_mm2", "tumour_outside_bed_mm2"),
-    *("artefact_mm2", "stroma_mm2", "cell_count", "tumour_cell_count"),
+    *("artefact_mm2", "tumour_stroma_mm2", "all_cell_count", "tumour_cell_count"),
 )
 CASE_COLUMNS = (
     *("case", "status", "reason", "model", "slides", "slides_assessed", *SUMMED[:5]),
@@ -141,11 +141,15 @@ def _composition(totals: Row, slides: Rows) -> Row:
         "whole_tumour_from": " and ".join(sorted({it["whole_tumour_from"] for it in slides}))
         or None,
     }
-    if totals["cell_count"] and all(row["cell_count"] is not None for row in slides):
-        figures["tumour_cellularity"] = totals["tumour_cell_count"] / totals["cell_count"]
-    if slides and totals["tumour_mm2"] and all(row["stroma_mm2"] is not None for row in slides):
-        figures["stroma_share"] = totals["stroma_mm2"] / (
-            totals["stroma_mm2"] + totals["tumour_mm2"]
+    if totals["all_cell_count"] and all(row["all_cell_count"] is not None for row in slides):
+        figures["tumour_cellularity"] = totals["tumour_cell_count"] / totals["all_cell_count"]
+    if (
+        slides
+        and totals["tumour_mm2"]
+        and all(row["tumour_stroma_mm2"] is not None for row in slides)
+    ):
+        figures["stroma_share"] = totals["tumour_stroma_mm2"] / (
+            totals["tumour_stroma_mm2"] + totals["tumour_mm2"]
         )
     return figures
 

@@ -32,7 +32,7 @@ class Measuring(Strict):
     sure_confidence: float = Field(0.9, ge=0, le=1)
     possible_confidence: float = Field(0.5, ge=0, le=1)
     trust_model: bool = False
-    outline_gap_um: float = Field(1000, ge=0, le=5000)
+    outline_gap_um: float = Field(1000, ge=200, le=5000)
     min_dissection_cellularity: float = Field(0.2, ge=0, le=1)
     min_dissection_mm2: float = Field(25, ge=0)
 
@@ -50,7 +50,7 @@ class Lesion(BaseModel):
     certainty: float | None = None
     # The pools that belong to it. They are no part of `area_mm2`.
     adjoining_mm2: float = 0
-    cell_count: int | None = None
+    all_cell_count: int | None = None
     tumour_cell_count: int | None = None
     tumour_cellularity: float | None = None
     # The corners of its convex hull.
@@ -117,11 +117,11 @@ class Row(BaseModel):
     whole_tumour_length_mm: float | None = None
     whole_tumour_width_mm: float | None = None
     small_focus_count: int | None = None
-    stroma_mm2: float | None = None
+    tumour_stroma_mm2: float | None = None
     stroma_share: float | None = None
     hot_spot_stroma_share: float | None = None
     stroma_high: bool | None = None
-    cell_count: int | None = None
+    all_cell_count: int | None = None
     tumour_cell_count: int | None = None
     tumour_cellularity: float | None = None
     dissection_mm2: float | None = None

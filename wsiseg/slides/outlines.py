@@ -24,6 +24,8 @@ class Outlines:
     excluded: shapely.Geometry
     # Each on its own, in the order of the file.
     areas: tuple[DrawnArea, ...] = ()
+    # What may not have been taken as it was meant.
+    caveat: str = ""
 
 
 def rasterise(area: shapely.Geometry, grid: Grid, region: Region) -> Array:

@@ -33,6 +33,8 @@ KNOWN: dict[Role, str] = {
 }
 # What drawing programs call an area that nobody has named.
 UNCLASSED = r"(region|roi|annotation|annotation group|layer|unclassified)?( ?\d+)?"
+# A class that is only measured is remarked on if it may have been meant for more.
+NEARLY_KNOWN = r"tumor|\bbed\b|exclu|ignor|art[ei]fact"
 TAKEN_FOR: dict[Role, str] = {
     "bed": "as the tumour bed",
     "exclude": "as excluded",
@@ -58,14 +60,14 @@ def role_of(name: str, given: Roles) -> Role | Literal["unclassed"]:
     if (plain := plain_class(name)) in given:
         return given[plain]
     for role, pattern in KNOWN.items():
-        if re.fullmatch(pattern, plain):
+        if re.fullmatch(rf"({pattern})( ?\d+)?", plain):
             return role
     return "unclassed" if re.fullmatch(UNCLASSED, plain) else "measure"
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """A file of outlines. One with a bed or areas to measure means the same wherever given.
+    """A file of outlines. One with a tumour bed means the same wherever it is given.
 
     In any other, unclassed areas are the tissue or the bed, whichever it was given for.
     """
@@ -83,8 +85,6 @@ class Drawn:
         roles = {name: role_of(name, self.roles) for name in {each.name for each in drawn}}
         if not {*roles.values()} - {"skip"}:
             raise UsageError(f"{self.path} outlines no area to use; cell objects are not regions")
-        if "measure" in roles.values() and "bed" not in roles.values():
-            roles = {name: "measure" if it == "unclassed" else it for name, it in roles.items()}
         return [(each, roles[each.name]) for each in drawn]
 
     @cached_property
@@ -112,9 +112,14 @@ class Drawn:
         return {name: role for name, role in self.roles.items() if name in names}
 
     def _for_tissue(self) -> tuple[list[shapely.Geometry], list[shapely.Geometry]]:
-        if self.is_for_measuring:
+        if self.has_bed:
             return self._of("tissue"), []
-        return self._of("tissue", "unclassed"), self._of("exclude")
+        return self._of("tissue", "unclassed"), [] if self.is_for_measuring else self._of("exclude")
+
+    def given_as_tissue(self) -> Drawn:
+        """So that its unclassed areas stay the tissue when a result keeps it."""
+        names = [] if self.has_bed else [it.name for it in self._by_role.get("unclassed", [])]
+        return Drawn(self.path, {**self.roles, **plain_roles(dict.fromkeys(names, "tissue"))})
 
     @property
     def tissue_hash(self) -> str | None:
@@ -147,7 +152,17 @@ class Drawn:
                 "whole image is neither, and only `segment --regions` takes tissue"
             )
         included, excluded = (self._on_slide(side, frame) for side in sides)
-        return Outlines(included, excluded, self._each(frame, {*map(id, unclassed)}))
+        return Outlines(included, excluded, self._each(frame, {*map(id, unclassed)}), self._caveat)
+
+    @property
+    def _caveat(self) -> str:
+        plain = {it.name: plain_class(it.name) for it in self._by_role.get("measure", [])}
+        doubtful = [
+            name
+            for name, it in plain.items()
+            if it not in self.roles and re.search(NEARLY_KNOWN, it)
+        ]
+        return f"{_listed(doubtful)}: {TAKEN_FOR['measure']}" if doubtful else ""
 
     def _each(self, frame: Frame, unclassed_beds: set[int]) -> tuple[DrawnArea, ...]:
         used = [

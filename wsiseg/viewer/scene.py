@@ -152,10 +152,10 @@ def _paint(stored: Array, layer: StoredLayer, types: Array | None) -> Image.Imag
         return Image.fromarray(rgba)
     if layer.kind == "objects" or types is not None:
         # Filled faintly, with solid rims that part those which touch.
-        palette = np.repeat(palette, 2, axis=0)
-        palette[2::2, 3] = OBJECT_FILL
+        palette = np.repeat(palette, 2, axis=0)[1:]
+        palette[1::2, 3] = OBJECT_FILL
         labels = (stored > 0) * (1 if types is None else types)
-        stored = (2 * labels + object_rims(stored)).astype(np.uint8)
+        stored = (2 * labels - 1 + object_rims(stored)).clip(0).astype(np.uint8)
     picture = Image.fromarray(stored)
     picture.putpalette(palette.tobytes(), "RGBA")
     return picture
