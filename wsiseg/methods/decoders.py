@@ -31,10 +31,19 @@ def decoded(maps: Array, card: Card) -> Array:
         ids = star_polygons(maps[0] - cut, maps[1:], card.answer_px)
     elif card.decoder == "cellpose":
         ids = flow_basins(maps[:2] / FLOW_SCALE, maps[2] > cut)
+        if card.least_object_logit is not None:
+            ids = _without_doubtful(ids, maps[2] - card.least_object_logit)
     else:
         inside = maps[1] > maps[0] if len(maps) == 4 else maps[0] > cut
         ids = hover_objects(maps[-2], maps[-1], inside)
-    return _without_scraps(np.pad(ids, 1))[1:-1, 1:-1]
+    return np.ascontiguousarray(_without_scraps(np.pad(ids, 1))[1:-1, 1:-1])
+
+
+def _without_doubtful(ids: Array, margins: Array) -> Array:
+    inside = np.flatnonzero(ids)
+    own = ids.ravel()[inside]
+    ids.ravel()[inside] *= (np.bincount(own, margins.ravel()[inside]) >= 0)[own]
+    return ids
 
 
 @compiled

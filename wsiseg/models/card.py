@@ -139,6 +139,8 @@ class Card(Strict):
     crop_px: int = Field(0, ge=0)
     # What makes objects of the maps of a model of instances.
     decoder: Decoder | None = None
+    # For `cellpose`: an object whose mean logit is lower is dropped.
+    least_object_logit: float | None = None
     # Each has a logit in the last channels, after the decoder's maps.
     object_types: tuple[str, ...] = Field((), max_length=127)
     # Those that are tumour cells where they lie in another model's tumour.
