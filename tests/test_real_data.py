@@ -106,3 +106,19 @@ def test_a_mucinous_carcinoma_never_reads_as_a_negative(tmp_path, data):
     slide = data / "real-slides" / "mucinous-carcinoma.tif"
     summary = segment_here(slide, tmp_path, network("colon")).summary
     assert summary.lesion_count or summary.status == "partial"
+
+
+def test_cells_outlines_the_nuclei_of_patients_that_it_never_saw(tmp_path, data):
+    scores = wsiseg.evaluate("monuseg", data / "monuseg", tmp_path, model="cells", workers=0)
+    assert scores["aji"] >= 0.6
+
+
+def test_cells_finds_epithelium_in_glands_and_little_elsewhere(tmp_path, images):
+    """GlaS has no part in its training."""
+    types = {True: [], False: []}
+    for number, image in enumerate(images[:4]):
+        wsiseg.segment(image.rgb, tmp_path / str(number), model="cells", mpp=image.mpp, workers=0)
+        for row in wsiseg.open_result(tmp_path / str(number)).tables["cells"].itertuples():
+            is_in_gland = image.labels[int(row.y_um / image.mpp), int(row.x_um / image.mpp)] > 0
+            types[bool(is_in_gland)].append(row.type == "epithelial")
+    assert np.mean(types[True]) > 0.6 > 0.25 > np.mean(types[False])

@@ -57,7 +57,7 @@ def test_a_wrong_setting_is_named_before_anything_is_written(tmp_path, slide, te
 def test_no_model_runs_unless_it_is_named(tmp_path, slide):
     done = run("segment", slide, "--out", tmp_path)
     assert done.returncode == 2
-    assert "--model colon|demo|FOLDER or --method tissue" in done.stderr
+    assert "--model cells|colon|demo|FOLDER or --method tissue" in done.stderr
 
 
 def test_a_dry_run_estimates_and_writes_nothing(tmp_path, slide):

@@ -17,6 +17,10 @@ def test_a_bundled_model():
     check_method(wsiseg.load_model("demo"))
 
 
+def test_typed_objects():
+    check_method(wsiseg.load_model("cells"), workers=0)
+
+
 def test_an_imported_model(pixel):
     check_method(wsiseg.load_model(pixel), workers=0)
 
