@@ -1,4 +1,4 @@
-"""`cells` on the test images of CoNSeP, MoNuSeg and TNBC, through `segment` with its defaults.
+"""`cells` on the test images of CoNSeP and TNBC, through `segment` with its defaults.
 
 python -m benchmarks.cells WORK_FOLDER [MODEL]
 
@@ -15,7 +15,6 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import wsiseg
-from benchmarks.mosaics import DATA
 from benchmarks.public_data import TNBC, large_data
 from wsiseg.datasets.nuclei import TRUTH_SCALE, load_nuclei
 from wsiseg.evaluation.metrics import nuclei_scores
@@ -71,7 +70,6 @@ def score(examples, model, out):
 def main(work, model="cells"):
     sets = {
         "CoNSeP": (large_data() / "CoNSeP", ("test_",)),
-        "MoNuSeg": (DATA / "monuseg", ("",)),
         "TNBC": (large_data() / TNBC, ("09_", "10_", "11_")),
     }
     for name, (folder, starts) in sets.items():

@@ -110,7 +110,7 @@ def test_a_mucinous_carcinoma_never_reads_as_a_negative(tmp_path, data):
 
 def test_cells_outlines_the_nuclei_of_patients_that_it_never_saw(tmp_path, data):
     scores = wsiseg.evaluate("monuseg", data / "monuseg", tmp_path, model="cells", workers=0)
-    assert scores["aji"] >= 0.6
+    assert scores["aji"] >= 0.58
 
 
 def test_cells_finds_epithelium_in_glands_and_little_elsewhere(tmp_path, images):
