@@ -1,5 +1,6 @@
 """An area for the molecular laboratory: rich in tumour cells, and simple enough for a blade."""
 
+from itertools import product
 from typing import Any
 
 import cv2
@@ -12,9 +13,12 @@ from wsiseg.measure.composition import Composition
 from wsiseg.measure.outline import outer_shapes, rings_of
 from wsiseg.results.summary import Measuring
 
-NARROWEST_UM = 1000
+# The narrowest part of an outline, tried in turn. The wider, the simpler it is to cut.
+WIDTHS_UM = (3000, 2000, 1000)
 # A blade cannot go round less of other tissue than a disc this wide.
 SMALLEST_AVOIDED_UM = 250
+# Tumour that is only poor in cells does less harm, and is avoided from this width.
+SMALLEST_POOR_UM = 1000
 # Straightening may move an edge this far, so it starts that far inside.
 TOLERANCE_UM = 100
 CUT_WIDTH_UM = 300
@@ -25,13 +29,14 @@ LEVELS = (2, 1.5, 1, 0.6, 0.3)
 def dissection_figures(
     composition: Composition, local: CellularityMap, cells: Cells, measuring: Measuring
 ) -> dict[str, Any]:
-    """The richest outline that meets both thresholds, or else that with most tumour cells."""
+    """The simplest and richest that meets both thresholds, or else that with most tumour cells."""
     least, avoided = measuring.min_dissection_cellularity, _avoided(composition)
     best: dict[str, Any] = {"dissection_mm2": 0.0, "dissection_adequate": False}
     most = 0
-    for level in LEVELS:
-        is_poor = _opened(~(local.shares >= level * least), composition)
-        for shape in _shapes(composition, is_poor | avoided):
+    avoided |= _opened(np.isnan(local.shares), composition, SMALLEST_AVOIDED_UM)
+    for width_um, level in product(WIDTHS_UM, LEVELS):
+        is_poor = _opened(~(local.shares >= level * least), composition, SMALLEST_POOR_UM)
+        for shape in _shapes(composition, is_poor | avoided, width_um):
             own = cells.is_tumour[shapely.contains_xy(shape, *cells.points_um.T)]
             count, area_mm2 = int(own.sum()), shape.area / UM2_PER_MM2
             is_large = area_mm2 >= measuring.min_dissection_mm2
@@ -58,17 +63,17 @@ def _avoided(composition: Composition) -> Array:
     """Solid patches of other tissue, and places where it is scattered thickly."""
     sigma = SMALLEST_AVOIDED_UM / 2 / composition.grid.mpp
     is_thick = cv2.GaussianBlur(composition.other, (0, 0), sigma) > 0.4
-    solid = _opened(composition.other > 0.5, composition).view(np.uint8)
+    solid = _opened(composition.other > 0.5, composition, SMALLEST_AVOIDED_UM).view(np.uint8)
     return np.asarray(is_thick | (cv2.dilate(solid, np.ones((3, 3), np.uint8)) > 0))
 
 
-def _opened(mask: Array, composition: Composition) -> Array:
-    side = 2 * round(SMALLEST_AVOIDED_UM / 2 / composition.grid.mpp - 0.5) + 1
+def _opened(mask: Array, composition: Composition, width_um: float) -> Array:
+    side = 2 * round(width_um / 2 / composition.grid.mpp - 0.5) + 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, disc) > 0
 
 
-def _shapes(composition: Composition, is_barred: Array) -> list[shapely.Polygon]:
+def _shapes(composition: Composition, is_barred: Array, width_um: float) -> list[shapely.Polygon]:
     """Polygons without holes or narrow parts, in micrometres, that hold no barred cell."""
     free = np.pad(~is_barred, 1)
     outside = cv2.connectedComponents((~free).view(np.uint8), connectivity=4)[1] == 1
@@ -78,17 +83,15 @@ def _shapes(composition: Composition, is_barred: Array) -> list[shapely.Polygon]
         )
         for mask in (free, ~free & ~outside)
     )
-    area = _wide_parts(outer.difference(holes))
+    area = _wide_parts(outer.difference(holes), width_um)
     while cuts := [_cut(part, hole) for part in shapely.get_parts(area) for hole in part.interiors]:
-        area = _wide_parts(area.difference(shapely.union_all(cuts)))
+        area = _wide_parts(area.difference(shapely.union_all(cuts)), width_um)
     parts = shapely.get_parts(area.buffer(-TOLERANCE_UM / 2).simplify(TOLERANCE_UM))
     return [part for part in parts if part.area]
 
 
-def _wide_parts(area: shapely.Geometry) -> shapely.Geometry:
-    return (
-        area.buffer(-NARROWEST_UM / 2, 4).buffer(NARROWEST_UM / 2, 4).intersection(area).buffer(0)
-    )
+def _wide_parts(area: shapely.Geometry, width_um: float) -> shapely.Geometry:
+    return area.buffer(-width_um / 2, 4).buffer(width_um / 2, 4).intersection(area).buffer(0)
 
 
 def _cut(part: shapely.Polygon, hole: shapely.LinearRing) -> shapely.Geometry:
