@@ -11,9 +11,20 @@ from scipy import ndimage
 from torch import nn
 
 import wsiseg
-from tests.support import assert_same_arrays, convolution_model, network, run, small_drawing
+from tests.support import (
+    assert_same_arrays,
+    convolution_model,
+    network,
+    run,
+    segment_here,
+    small_drawing,
+)
+from wsiseg.batch.selection import choose_methods
+from wsiseg.batch.settings import Settings
 from wsiseg.evaluation.metrics import nuclei_scores
+from wsiseg.methods.base import Part
 from wsiseg.methods.decoders import decoded
+from wsiseg.methods.instance_models import InstanceMethod
 from wsiseg.models.card import Card, PrecisionCheck
 from wsiseg.models.cpu import has_bf16
 from wsiseg.models.folder import write_card
@@ -240,3 +251,26 @@ def test_bf16_serves_only_once_it_is_checked_and_where_the_processor_has_it(tmp_
     tile = wsiseg.tiles(slide, mpp=2, size=48)[0].rgb
     [found] = network(folder).runtime.run(tile[None]).values()
     np.testing.assert_allclose(found.ravel(), tile.mean(axis=(0, 1)) / 255, rtol=0.02)
+
+
+def test_flips_go_to_the_models_that_take_them():
+    methods = choose_methods(Settings(model=["demo", "cells"], tta=True, device="cpu"))
+    assert [method.running.tta for method in methods] == [True, False]
+    with pytest.raises(wsiseg.UsageError, match="--tta is for semantic models"):
+        network("cells", tta=True)
+
+
+def test_a_slit_between_two_windows_is_the_same_in_any_block(tmp_path, slide, monkeypatch):
+    """The right window parts the object's top left corner from it, and the left one does not."""
+
+    def answer(self, block, middle):
+        ids, region = np.ones((30, 24), np.int32), wsiseg.Region(1012, 945, 24, 30)
+        ids[:20, :12] += middle.x == 1024
+        return [Part(ids, region), Part(np.ones(ids.shape, np.uint8), region)]
+
+    monkeypatch.setattr(InstanceMethod, "_ids_and_types", answer)
+    one, other = (
+        segment_here(slide, tmp_path / str(size), network("cells"), block_px=size).tables["cells"]
+        for size in (960, 4096)
+    )
+    assert len(one) == 1 and one.equals(other)

@@ -42,8 +42,12 @@ def choose_methods(settings: Settings) -> tuple[Method, ...]:
         )
     models, others = _models_and_others(settings)
     on_gpu = _use_gpu(settings, models)
+    # `tta` and `fast` are for semantic models, and are refused only where there is none.
+    semantic = [model for model in models if model.card.kind == "semantic"] or models
     methods: list[Method] = [
         model_method(model, settings.precision, on_gpu, settings.tta, settings.fast)
+        if model in semantic
+        else model_method(model, settings.precision, on_gpu)
         for model in models
     ]
     methods += [_with_settings(found, settings) for found in others]

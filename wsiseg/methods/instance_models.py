@@ -21,6 +21,8 @@ class InstanceMethod(ModelMethod):
     def __init__(self, model: Network, running: Running) -> None:
         super().__init__(model, running)
         card = model.card
+        # Two windows may part an object in one place and join it in another, beyond a block's edge.
+        self.margin_um = (card.window_px - card.stride_px) / 2 * card.mpp
         self.layers = [Layer(self.name, "objects", card.classes, ((0, 0, 0), OBJECT_COLOUR))]
         if card.object_types:
             classes = card.classes[0], *card.object_types
