@@ -55,7 +55,7 @@ def tumour_section(
 
 def _circle(centre_um: tuple[float, float]) -> Array:
     angles = np.linspace(0, 2 * np.pi, 90)
-    return np.add(np.column_stack([np.cos(angles), np.sin(angles)]) * FIELD_UM / 2, centre_um)
+    return np.asarray(np.column_stack([np.cos(angles), np.sin(angles)]) * FIELD_UM / 2 + centre_um)
 
 
 def _cellularity(local: CellularityMap, overview: Array, grid: Grid) -> Array:
