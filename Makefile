@@ -6,12 +6,13 @@ ENVIRONMENTS = .venv .venv-run .venv-ome .venv-peers
 WORK ?= runs/bench
 
 # One of each part, without training, browsers or real tissue.
-QUICK_TESTS = tests/test_geometry.py tests/test_notebook.py tests/methods/test_contract.py \
-	tests/slides/test_contract.py tests/reports/test_figures.py tests/batch/test_inputs.py
+QUICK_TESTS = tests/test_geometry.py tests/test_notebook.py tests/reports/test_figures.py \
+	tests/slides/test_contract.py tests/batch/test_inputs.py \
+	tests/methods/test_contract.py::test_an_imported_model
 
 # Tests often wait for the processes that they start, so one more runs than there are cores.
-# torch's threads would spin while they wait for a core.
-PYTEST = OMP_WAIT_POLICY=passive .venv/bin/pytest --dist loadfile -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
+# So torch's own threads would only wait for a core.
+PYTEST = OMP_NUM_THREADS=1 .venv/bin/pytest --dist loadfile -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 
 .PHONY: demo test test-quick manual lint bench bench-real always
 

@@ -10,7 +10,8 @@ import torch
 import wsiseg
 from tests.support import small_drawing
 from wsiseg.methods.inference import answer_for
-from wsiseg.models.cpu import CpuRuntime
+from wsiseg.methods.tissue.detector import _compiled, load_detector
+from wsiseg.models.cpu import SETTINGS, CpuRuntime
 from wsiseg.models.cuda import TorchRuntime
 from wsiseg.models.familiarity import Familiarity
 from wsiseg.models.folder import BUNDLED
@@ -114,3 +115,9 @@ def test_a_model_folder_of_format_1_still_runs():
     """`demo` is one, so every test that runs it checks this. Keep a copy if it is trained anew."""
     assert MODEL.card.format_version == 1
     assert 0.1 < labels(CpuRuntime(MODEL.graph("int8"), MODEL.card)).mean() < 0.2
+
+
+def test_the_tissue_detector_is_never_left_to_choose_bfloat16():
+    compiled = _compiled(load_detector()).get_compiled_model()
+    assert compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
+    assert SETTINGS["INFERENCE_PRECISION_HINT"] == "f32"

@@ -78,6 +78,12 @@ class Drawing:
 
 @lru_cache(maxsize=16)
 def texture(is_tumour: bool, mpp: float, seed: int) -> Array:
+    size = (max(1, round(TEXTURE_UM / mpp)),) * 2
+    return cv2.resize(_finest_texture(is_tumour, seed), size, interpolation=cv2.INTER_AREA)
+
+
+@lru_cache(maxsize=4)
+def _finest_texture(is_tumour: bool, seed: int) -> Array:
     ground, nucleus, per_mm2, axes_um = TUMOUR if is_tumour else STROMA
     rng, side = np.random.default_rng([seed, is_tumour]), round(TEXTURE_UM / TEXTURE_MPP)
     mottle = rng.normal(0, 6, (48, 48, 1)) + rng.normal(0, 2, (48, 48, 3))
@@ -87,7 +93,7 @@ def texture(is_tumour: bool, mpp: float, seed: int) -> Array:
         axes = (np.array(axes_um) * rng.uniform(0.7, 1.3) / TEXTURE_MPP).astype(int).tolist()
         colour = np.add(nucleus, rng.normal(0, 10)).tolist()
         cv2.ellipse(tile, centre, axes, rng.uniform(0, 180), 0, 360, colour, -1)
-    return cv2.resize(tile, (max(1, round(TEXTURE_UM / mpp)),) * 2, interpolation=cv2.INTER_AREA)
+    return tile
 
 
 def demo_drawing() -> Drawing:

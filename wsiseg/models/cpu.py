@@ -17,7 +17,13 @@ from wsiseg.geometry import Array
 from wsiseg.models.card import MEMBER_STRIDE_PX, Card
 from wsiseg.models.graph_outputs import finished_output
 
-SETTINGS = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
+SETTINGS = {
+    "INFERENCE_NUM_THREADS": 1,
+    "NUM_STREAMS": 1,
+    "ENABLE_CPU_PINNING": False,
+    # Otherwise some processors silently compute in bfloat16.
+    "INFERENCE_PRECISION_HINT": "f32",
+}
 
 
 def has_bf16() -> bool:
@@ -30,8 +36,7 @@ class CpuRuntime:
     def __init__(self, graph: Path | bytes, card: Card, in_bf16: bool = False) -> None:
         if in_bf16 and not has_bf16():
             raise UsageError("this processor has no bfloat16; give --precision fp32")
-        # Unless it is told, a processor that has bfloat16 silently computes in it.
-        self._settings = SETTINGS | {"INFERENCE_PRECISION_HINT": "bf16" if in_bf16 else "f32"}
+        self._settings = SETTINGS | {"INFERENCE_PRECISION_HINT": "bf16"} if in_bf16 else SETTINGS
         self._threads = threading.local()
         try:
             self._graph = _fitted(ov.Core().read_model(graph), card)
