@@ -1,7 +1,9 @@
 """A C-shaped tumour with known stroma, mucin and cells, from the slide to the pages and exports."""
 
+import io
 import json
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import shapely
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import wsiseg
 from tests.support import convolution_model, read_csv, run
@@ -19,6 +22,7 @@ from wsiseg.measure.composition import Composition
 from wsiseg.measure.dissection import dissection_figures
 from wsiseg.results.summary import Measuring
 from wsiseg.slides.outlines import rasterise
+from wsiseg.viewer.scene import Scene
 
 MPP, SIZE_UM = 4, (10_000, 7600)
 # The model tells tissues by red and green, and nuclei differ in blue.
@@ -143,6 +147,17 @@ def test_each_object_has_its_type_class_and_lesion(out):
     assert np.mean((table.net_lesion == 1) == shapely.contains_xy(WHOLE, *POINTS.T)) > 0.99
     assert table.net_tumour_cell.sum() == result.summary.tumour_cell_count
     assert result.summary.figures["dots_epithelial_count"].value == IS_EPITHELIAL.sum()
+
+
+def test_the_viewer_colours_objects_by_type_and_nothing_else(out):
+    result = wsiseg.open_result(out)
+    with closing(Scene(result)) as scene:
+        png = scene.layer_tile([*result.summary.layers].index("dots"), 0, 1, 1)
+    rgba = np.array(Image.open(io.BytesIO(png)).convert("RGBA"))
+    types = result.pyramid("dots.types").read(Region(512, 512, 512, 512))
+    colours = np.array(result.summary.layers["dots.types"].colours)
+    assert ((rgba[..., 3] > 0) == (types > 0)).all()
+    assert (rgba[..., :3] == colours[types]).all()
 
 
 def test_the_area_to_dissect_is_simple_clear_and_counted(out, copy):

@@ -155,7 +155,7 @@ def _paint(stored: Array, layer: StoredLayer, types: Array | None) -> Image.Imag
         palette = np.repeat(palette, 2, axis=0)[1:]
         palette[1::2, 3] = OBJECT_FILL
         labels = (stored > 0) * (1 if types is None else types)
-        stored = (2 * labels - 1 + object_rims(stored)).clip(0).astype(np.uint8)
+        stored = np.where(labels, 2 * labels - 1 + object_rims(stored), 0).astype(np.uint8)
     picture = Image.fromarray(stored)
     picture.putpalette(palette.tobytes(), "RGBA")
     return picture
