@@ -20,6 +20,8 @@ from wsiseg.geometry import Grid, Region
 from wsiseg.measure.cellularity import Cells, cellularity_map
 from wsiseg.measure.composition import Composition
 from wsiseg.measure.dissection import dissection_figures
+from wsiseg.results.cases import case_rows
+from wsiseg.results.rows import slide_rows
 from wsiseg.results.summary import Measuring
 from wsiseg.slides.outlines import rasterise
 from wsiseg.viewer.scene import Scene
@@ -269,3 +271,12 @@ def test_a_region_that_was_mostly_not_assessed_has_no_ratios(copy, tmp_path):
         None,
         None,
     )
+
+
+def test_a_case_pools_cells_and_stroma_before_it_takes_their_ratios(out):
+    [row] = slide_rows(wsiseg.open_result(out).summary)
+    poor = {"tumour_cell_count": 0, "tumour_stroma_mm2": 0, "slide": "b", "slide_hash": "b"}
+    [case] = case_rows(row.labelled(own | {"case": "7"}, {}) for own in ({}, poor))
+    stroma_mm2 = row["tumour_stroma_mm2"]
+    assert case["tumour_cellularity"] == pytest.approx(row["tumour_cellularity"] / 2)
+    assert case["stroma_share"] == pytest.approx(stroma_mm2 / (stroma_mm2 + 2 * row["tumour_mm2"]))

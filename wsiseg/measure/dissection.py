@@ -32,7 +32,7 @@ def dissection_figures(
     """The simplest and richest that meets both thresholds, or else that with most tumour cells."""
     least, avoided = measuring.min_dissection_cellularity, _avoided(composition)
     best: dict[str, Any] = {"dissection_mm2": 0.0, "dissection_adequate": False}
-    most = 0
+    best_rank = False, 0
     avoided |= _opened(np.isnan(local.shares), composition, SMALLEST_AVOIDED_UM)
     for width_um, level in product(WIDTHS_UM, LEVELS):
         is_poor = _opened(~(local.shares >= level * least), composition, SMALLEST_POOR_UM)
@@ -40,20 +40,15 @@ def dissection_figures(
             own = cells.is_tumour[shapely.contains_xy(shape, *cells.points_um.T)]
             count, area_mm2 = int(own.sum()), shape.area / UM2_PER_MM2
             is_large = area_mm2 >= measuring.min_dissection_mm2
-            if count >= least * len(own) and (is_large, count) > (
-                best["dissection_adequate"],
-                most,
-            ):
-                most, best = (
-                    count,
-                    {
-                        "dissection_mm2": area_mm2,
-                        "dissection_cell_count": len(own),
-                        "dissection_cellularity": cellularity(count, len(own)),
-                        "dissection_adequate": is_large,
-                        "dissection_um": rings_of(shape)[0],
-                    },
-                )
+            if count >= least * len(own) and (is_large, count) > best_rank:
+                best_rank = is_large, count
+                best = {
+                    "dissection_mm2": area_mm2,
+                    "dissection_cell_count": len(own),
+                    "dissection_cellularity": cellularity(count, len(own)),
+                    "dissection_adequate": is_large,
+                    "dissection_um": rings_of(shape)[0],
+                }
         if best["dissection_adequate"]:
             break
     return best

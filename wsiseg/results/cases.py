@@ -136,21 +136,16 @@ def _with_tumour(rows: Rows) -> Rows:
 def _composition(totals: Row, slides: Rows) -> Row:
     """A ratio is given only if every slide with tumour has its parts."""
     hot_spots = [row["hot_spot_stroma_share"] for row in slides]
+    sources = sorted({row["whole_tumour_from"] for row in slides})
     figures = {
         "hot_spot_stroma_share": max((it for it in hot_spots if it is not None), default=None),
-        "whole_tumour_from": " and ".join(sorted({it["whole_tumour_from"] for it in slides}))
-        or None,
+        "whole_tumour_from": " and ".join(sources) or None,
     }
     if totals["all_cell_count"] and all(row["all_cell_count"] is not None for row in slides):
         figures["tumour_cellularity"] = totals["tumour_cell_count"] / totals["all_cell_count"]
-    if (
-        slides
-        and totals["tumour_mm2"]
-        and all(row["tumour_stroma_mm2"] is not None for row in slides)
-    ):
-        figures["stroma_share"] = totals["tumour_stroma_mm2"] / (
-            totals["tumour_stroma_mm2"] + totals["tumour_mm2"]
-        )
+    stroma = [row["tumour_stroma_mm2"] for row in slides]
+    if stroma and None not in stroma and totals["tumour_mm2"]:
+        figures["stroma_share"] = sum(stroma) / (sum(stroma) + totals["tumour_mm2"])
     return figures
 
 
