@@ -131,6 +131,10 @@ class Grid:
             math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
         )
 
+    def box_um(self, region: Region) -> BoxUm:
+        mpp = self.mpp
+        return region.x * mpp, region.y * mpp, region.right * mpp, region.bottom * mpp
+
     def mask_of(self, boxes: Iterable[BoxUm], region: Region) -> Array:
         mask = np.zeros(region.shape, bool)
         for box in boxes:

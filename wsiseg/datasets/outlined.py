@@ -42,7 +42,7 @@ class Outlined:
 
         def read_truth(grid: Grid, region: Region) -> tuple[Array, Array]:
             ids = np.zeros(region.shape, np.int32)
-            box = np.array([region.x, region.y, region.right, region.bottom]) * grid.mpp
+            box = grid.box_um(region)
             for index in np.sort(tree.query(shapely.box(*box))):
                 if (part := grid.covering(areas[index].bounds) & region).area:
                     ids[part.within(region)][rasterise(areas[index], grid, part)] = index + 1

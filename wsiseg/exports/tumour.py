@@ -31,7 +31,7 @@ def _features(areas: TumourAreas) -> Iterator[str]:
     near = areas.whole.buffer(TILE_PX * grid.mpp / 8, 1)
 
     def read(tile: Region) -> Array | None:
-        box = shapely.box(*np.array([tile.x, tile.y, tile.right, tile.bottom]) * grid.mpp)
+        box = shapely.box(*grid.box_um(tile))
         return View(areas, grid, tile).viable.view(np.uint8) if near.intersects(box) else None
 
     yield from traced(result.frame, grid, read, openings, model)

@@ -45,8 +45,7 @@ def tiles_of(shape: shapely.Geometry, grid: Grid, side_px: int = TILE_PX) -> Ite
     if not shape.is_empty:
         shapely.prepare(shape)
         for tile in (grid.covering(shape.bounds) & grid.region).split(side_px):
-            edges_um = np.array([tile.x, tile.y, tile.right, tile.bottom]) * grid.mpp
-            if shape.intersects(shapely.box(*edges_um)):
+            if shape.intersects(shapely.box(*grid.box_um(tile))):
                 yield tile
 
 

@@ -197,8 +197,7 @@ class Burden:
             ]
 
         def is_reached(tile: Region) -> bool:
-            edges_um = np.array([tile.x, tile.y, tile.right, tile.bottom]) * grid.mpp
-            return bool(shapely.intersects(shapes, shapely.box(*edges_um)).any())
+            return bool(shapely.intersects(shapes, shapely.box(*grid.box_um(tile))).any())
 
         tiles = filter(is_reached, tissue_tiles(self._result, grid))
         return [*map(float, sum(in_threads(areas, tiles), np.zeros(len(shapes))))]

@@ -55,7 +55,7 @@ class OutlineMasks:
     labels: Sequence[int]
 
     def read(self, grid: Grid, region: Region) -> Array:
-        box = np.array([region.x, region.y, region.right, region.bottom]) * grid.mpp
+        box = grid.box_um(region)
         labels = np.zeros(region.shape, np.uint8)
         for index in sorted(self.areas.query(shapely.box(*box))):
             labels[rasterise(self.areas.geometries[index], grid, region)] = self.labels[index]

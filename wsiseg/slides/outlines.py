@@ -30,7 +30,7 @@ class Outlines:
 
 def rasterise(area: shapely.Geometry, grid: Grid, region: Region) -> Array:
     """The pixels whose centres lie in an area, so that outlines add no bias to a measured area."""
-    box = np.array([region.x, region.y, region.right, region.bottom]) * grid.mpp
+    box = grid.box_um(region)
     parts = shapely.get_parts(shapely.clip_by_rect(area, *box))
     points, rings = shapely.get_coordinates(shapely.get_rings(parts), return_index=True)
     points = points / grid.mpp - (region.x + 0.5, region.y + 0.5)

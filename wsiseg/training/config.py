@@ -1,11 +1,13 @@
 """The settings of a training run, as its YAML file states them."""
 
+import os
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from wsiseg.datasets.catalogue import DataConfig, Kind
+from wsiseg.errors import UsageError
 from wsiseg.models.card import FEATURE_CELL_PX, SCOUT_STEP, Architecture
 from wsiseg.records import Strict
 
@@ -149,3 +151,11 @@ class TrainingConfig(Strict):
             "valid_for": "The first pass of `--fast` for the model whose folder it is in.",
         }
         return self.model_copy(update=changes)
+
+
+def folder_beside(config: Path, folder: Path) -> Path:
+    """A folder that a training file names, with its variables filled in."""
+    expanded = os.path.expandvars(folder)
+    if expanded.startswith("$"):
+        raise UsageError(f"{config}: the variable in {folder} is not set")
+    return config.parent / Path(expanded).expanduser()

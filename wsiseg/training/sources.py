@@ -1,6 +1,5 @@
 """The sources of a training file, each loaded, split, and given the model's own labels."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from wsiseg.geometry import Array, Grid, Region
 from wsiseg.models.card import Card
 from wsiseg.records import suggestion
 from wsiseg.slides.frame import Frame
-from wsiseg.training.config import SourceConfig, TrainingConfig
+from wsiseg.training.config import SourceConfig, TrainingConfig, folder_beside
 from wsiseg.training.meanings import Answers, Meanings
 from wsiseg.training.split import Split, split_by_patient
 
@@ -60,22 +59,15 @@ def load_source(source: SourceConfig, mpp: float, path: Path, scratch: Path) -> 
         return drawn_dataset(scratch, mpp)
     if source.folder is None:
         raise UsageError(f"{path}: say which `folder` holds the images")
-    folder = _beside(path, source.folder)
+    folder = folder_beside(path, source.folder)
     if source.kind == "tiles":
         return checked(load_tiles(folder), folder, source.mpp)
     if source.kind == "slides":
-        outlines = source.outlines and _beside(path, source.outlines)
+        outlines = source.outlines and folder_beside(path, source.outlines)
         slides = load_slides(folder, source.label, source.files, outlines)
         stated = [replace(each, mpp=each.mpp or source.mpp) for each in slides.examples]
         return checked(replace(slides, examples=stated), folder, None)
     return load_dataset(source.kind, folder, "train", source.mpp, source, source.whole_tumour)
-
-
-def _beside(path: Path, folder: Path) -> Path:
-    expanded = os.path.expandvars(folder)
-    if expanded.startswith("$"):
-        raise UsageError(f"{path}: the variable in {folder} is not set")
-    return path.parent / Path(expanded).expanduser()
 
 
 def relabelled(

@@ -1,7 +1,6 @@
 """`train` for `method: cells`: a model of typed nuclei, from labelled images and bare slides."""
 
 import logging
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +24,7 @@ from wsiseg.training.cells.config import CellTraining, SelfTraining
 from wsiseg.training.cells.course import cell_course, enlarged, field_scores
 from wsiseg.training.cells.network import MEAN, SHAPE_MAPS, STD, CellNetwork
 from wsiseg.training.cells.patches import CellSampler
+from wsiseg.training.config import folder_beside
 from wsiseg.training.fit import fit, without_denormals
 from wsiseg.training.int8 import CALIBRATION_WINDOWS, compare_objects, write_int8
 
@@ -36,7 +36,7 @@ FIELD_PX = 256
 # A type that the network gives itself is learned from only where it is this sure.
 SURE_TYPE = 0.7
 SELF_TRAINING_RATE = 0.5
-# Higher ones score better on plain images, but lose the pale nuclei of carcinoma.
+# Higher ones score better on plain images, but worse on those of colon.
 OBJECT_CUTS = (None, 0.75, 1.0, 1.25)
 
 
@@ -76,16 +76,12 @@ def train_cells(config: str | Path, out: str | Path, on_progress: OnProgress) ->
     return load_model(out)
 
 
-def _folder(folder: Path, config: Path) -> Path:
-    return config.parent / Path(os.path.expandvars(folder)).expanduser()
-
-
 def _labelled(settings: CellTraining, path: Path) -> tuple[_Data, Card]:
     data, tests = _Data(), dict[str, tuple[str, ...]]()
     names: dict[str, dict[str, str]] = {"train": {}, "held_out": {}}
     for source in settings.data:
         fields: dict[str, list[NucleusField]] = {"train": [], "held_out": data.held_out}
-        for each in load_nuclei(_folder(source.folder, path), source.mpp):
+        for each in load_nuclei(folder_beside(path, source.folder), source.mpp):
             if (side := source.side_of(each.example.name)) == "test":
                 tests[source.name] = (*tests.get(source.name, ()), each.example.name)
                 continue
@@ -115,7 +111,7 @@ def _self_labelled(
     rng = np.random.default_rng(0)
     for name, mpp in bare.files.items():
         log.info("labelling %s", name)
-        with open_at(_folder(bare.folder, path) / name, None, mpp) as slide:
+        with open_at(folder_beside(path, bare.folder) / name, None, mpp) as slide:
             places = tiles(slide, mpp=card.mpp, size=FIELD_PX)
             for index in rng.permutation(len(places))[: bare.fields_each].tolist():
                 rgb = places[index].rgb

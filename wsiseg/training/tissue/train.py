@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +31,7 @@ from wsiseg.records import Strict, read_yaml
 from wsiseg.results.files import require_own_folder, write_whole
 from wsiseg.slides.opening import open_at
 from wsiseg.stains import USUAL_GLASS, glass_colour
+from wsiseg.training.config import folder_beside
 from wsiseg.training.fit import Course, fit
 from wsiseg.training.pool import Place
 from wsiseg.training.tissue.labels import UNKNOWN, Overview, labelled
@@ -105,7 +105,7 @@ def train_detector(config: str | Path, out: str | Path, on_progress: OnProgress)
 
 def _split(source: Slides, config: Path) -> tuple[dict[str, Path], dict[str, Path]]:
     """The files to train on and those held out, by their names within the folder."""
-    folder = config.parent / Path(os.path.expandvars(source.folder)).expanduser()
+    folder = folder_beside(config, source.folder)
 
     def matching(patterns: Sequence[str]) -> set[Path]:
         return {file for pattern in patterns for file in folder.glob(pattern)}
